@@ -1,0 +1,173 @@
+//! Each operation for each width.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// What an atomic operation does to its word. An increment is an `Add` of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Op {
+    /// Leaves the word as it is.
+    Fetch,
+    /// Stores the operand. It alone does not yield the old value.
+    Set,
+    /// Stores the operand.
+    Swap,
+    /// Stores the operand if the word equals [`Amo::compare`].
+    CompareSwap,
+    /// Adds the operand, wrapping.
+    Add,
+    /// Bitwise and.
+    And,
+    /// Bitwise or.
+    Or,
+    /// Bitwise exclusive or.
+    Xor,
+}
+
+impl Op {
+    /// Every operation, indexed by its discriminant.
+    pub const ALL: [Op; 8] = [Op::Fetch, Op::Set, Op::Swap, Op::CompareSwap, Op::Add, Op::And, Op::Or, Op::Xor];
+}
+
+/// The size of the word. The discriminant is that size in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Width {
+    /// Four bytes.
+    W32 = 4,
+    /// Eight bytes.
+    W64 = 8,
+}
+
+impl Width {
+    /// The width of `T`, which must have 4 or 8 bytes.
+    pub const fn of<T>() -> Width {
+        const { assert!(size_of::<T>() == 4 || size_of::<T>() == 8) };
+        if size_of::<T>() == 4 { Width::W32 } else { Width::W64 }
+    }
+
+    /// The size in bytes, which is also the alignment needed.
+    #[inline]
+    pub const fn bytes(self) -> usize {
+        self as usize
+    }
+
+    /// Writes a result to `to`, as a word of this width.
+    ///
+    /// # Safety
+    /// `to` must be valid for writing [`Width::bytes`] bytes. It need not be aligned.
+    #[inline]
+    pub unsafe fn write(self, to: *mut u8, value: u64) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Width::W32 => to.cast::<u32>().write_unaligned(value as u32),
+                Width::W64 => to.cast::<u64>().write_unaligned(value),
+            }
+        }
+    }
+}
+
+/// One atomic memory operation. A 32-bit one uses the low halves of its fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Amo {
+    /// What to do.
+    pub op: Op,
+    /// The size of the word.
+    pub width: Width,
+    /// The value to store or combine.
+    pub operand: u64,
+    /// The value that [`Op::CompareSwap`] expects.
+    pub compare: u64,
+}
+
+/// The stores release and the loads acquire, so that a waiter's acquiring load pairs with the update
+/// that it sees, and a fetch pairs with the update whose value it returns.
+macro_rules! execute {
+    ($amo:ident, $word:expr, $int:ty) => {{
+        let (word, operand) = ($word, $amo.operand as $int);
+        u64::from(match $amo.op {
+            Op::Fetch => word.load(Acquire),
+            Op::Set => {
+                word.store(operand, Release);
+                0
+            }
+            Op::Swap => word.swap(operand, AcqRel),
+            Op::CompareSwap => {
+                let (Ok(old) | Err(old)) = word.compare_exchange($amo.compare as $int, operand, AcqRel, Acquire);
+                old
+            }
+            Op::Add => word.fetch_add(operand, AcqRel),
+            Op::And => word.fetch_and(operand, AcqRel),
+            Op::Or => word.fetch_or(operand, AcqRel),
+            Op::Xor => word.fetch_xor(operand, AcqRel),
+        })
+    }};
+}
+
+impl Amo {
+    /// An operation that compares nothing.
+    #[inline]
+    pub const fn new(op: Op, width: Width, operand: u64) -> Amo {
+        Amo { op, width, operand, compare: 0 }
+    }
+
+    /// The value that a word holding `old` has afterwards.
+    pub fn apply(self, old: u64) -> u64 {
+        let mask = u64::MAX >> (64 - 8 * self.width.bytes());
+        mask & match self.op {
+            Op::Set | Op::Swap => self.operand,
+            Op::CompareSwap if (old ^ self.compare) & mask == 0 => self.operand,
+            Op::Fetch | Op::CompareSwap => old,
+            Op::Add => old.wrapping_add(self.operand),
+            Op::And => old & self.operand,
+            Op::Or => old | self.operand,
+            Op::Xor => old ^ self.operand,
+        }
+    }
+
+    /// Executes the operation on this CPU, and returns the old value (zero for [`Op::Set`]).
+    ///
+    /// # Safety
+    /// `word` must be valid for reads and writes of the operation's width, and aligned to it.
+    #[inline(always)]
+    pub unsafe fn execute(self, word: *mut u8) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.width {
+                Width::W32 => execute!(self, AtomicU32::from_ptr(word.cast()), u32),
+                Width::W64 => execute!(self, AtomicU64::from_ptr(word.cast()), u64),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn the_cpu_agrees_with_the_formula_and_spares_the_neighbour(
+            op in 0..Op::ALL.len(), wide: bool, old: u64, operand: u64, matches: bool,
+        ) {
+            let (op, width) = (Op::ALL[op], if wide { Width::W64 } else { Width::W32 });
+            let old = if wide { old } else { old >> 32 };
+            let amo = Amo { op, width, operand, compare: old ^ u64::from(!matches) };
+            let (actual, expected) = (AtomicU64::new(!0), AtomicU64::new(!0));
+            // SAFETY: both words are aligned, and as wide as either width.
+            let fetched = unsafe {
+                width.write(expected.as_ptr().cast(), amo.apply(old));
+                width.write(actual.as_ptr().cast(), old);
+                amo.execute(actual.as_ptr().cast())
+            };
+            prop_assert_eq!(actual.into_inner(), expected.into_inner());
+            prop_assert_eq!(fetched, if op == Op::Set { 0 } else { old });
+        }
+    }
+}

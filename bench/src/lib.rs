@@ -1,0 +1,1 @@
+//! oshbench, and benchmarks of the parts of oxshmem.

@@ -1,0 +1,1 @@
+//! libshmem, the OpenSHMEM 1.6 C library of oxshmem.

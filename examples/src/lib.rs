@@ -1,0 +1,1 @@
+//! Whole oxshmem programs to copy.

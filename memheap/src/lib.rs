@@ -1,0 +1,9 @@
+//! Segments, the symmetric allocator, address translation and the remote key cache of oxshmem.
+
+#![warn(clippy::cast_possible_truncation)]
+
+mod keys;
+mod segment;
+
+pub use keys::{KeyCache, RemoteKey};
+pub use segment::{MAX_SEGMENTS, Segment, Segments};

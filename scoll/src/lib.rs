@@ -1,0 +1,1 @@
+//! The collectives and reduction operators of oxshmem.

@@ -1,0 +1,1 @@
+//! An OpenSHMEM 1.6 runtime with a safe Rust API.

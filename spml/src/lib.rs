@@ -1,0 +1,1 @@
+//! Put, get and atomics for oxshmem, over shared memory, RDMA verbs and TCP.

@@ -1,0 +1,1 @@
+//! oshrun, oshcc, oshc++ and oshinfo.
