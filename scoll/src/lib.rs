@@ -1,1 +1,3 @@
 //! The collectives and reduction operators of oxshmem.
+
+pub mod op;

@@ -1,0 +1,79 @@
+//! The x87's 80-bit format, computed by the x87.
+
+use std::arch::asm;
+use std::cmp::Ordering;
+
+use bytemuck::{Pod, Zeroable};
+
+const SIZE: usize = if cfg!(target_arch = "x86") { 12 } else { 16 };
+
+/// Ten bytes of number, then padding, which is zero in results.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[cfg_attr(target_arch = "x86_64", repr(C, align(16)))]
+#[cfg_attr(target_arch = "x86", repr(C, align(4)))]
+pub struct Raw([u8; SIZE]);
+
+/// Runs instructions that leave the x87's stack empty, as they find it.
+macro_rules! x87 {
+    ($($code:tt)+) => {
+        asm!(
+            $($code)+,
+            out("st(0)") _, out("st(1)") _, out("st(2)") _, out("st(3)") _,
+            out("st(4)") _, out("st(5)") _, out("st(6)") _, out("st(7)") _,
+            options(nostack),
+        )
+    };
+}
+
+macro_rules! arithmetic {
+    ($name:ident, $instruction:literal) => {
+        #[inline]
+        pub fn $name(self, other: Self) -> Self {
+            let mut result = Self::zeroed();
+            // SAFETY: reads ten bytes of each operand and writes ten of `result`.
+            unsafe {
+                x87!(
+                    "fld tbyte ptr [{}]", "fld tbyte ptr [{}]", $instruction, "fstp tbyte ptr [{}]",
+                    in(reg) &self, in(reg) &other, in(reg) &mut result
+                );
+            }
+            result
+        }
+    };
+}
+
+impl Raw {
+    arithmetic!(sum, "faddp st(1), st");
+    arithmetic!(product, "fmulp st(1), st");
+
+    #[inline]
+    pub fn from_f64(value: f64) -> Self {
+        let mut result = Self::zeroed();
+        // SAFETY: reads `value` and writes ten bytes of `result`.
+        unsafe { x87!("fld qword ptr [{}]", "fstp tbyte ptr [{}]", in(reg) &value, in(reg) &mut result) };
+        result
+    }
+
+    #[inline]
+    pub fn to_f64(self) -> f64 {
+        let mut result = 0.0;
+        // SAFETY: reads ten bytes of `self` and writes `result`.
+        unsafe { x87!("fld tbyte ptr [{}]", "fstp qword ptr [{}]", in(reg) &self, in(reg) &mut result) };
+        result
+    }
+
+    #[inline]
+    pub fn compare(self, other: Self) -> Option<Ordering> {
+        let (above, below, unordered): (u8, u8, u8);
+        // SAFETY: reads ten bytes of each operand.
+        unsafe {
+            x87!(
+                "fld tbyte ptr [{}]", "fld tbyte ptr [{}]", "fucomip st, st(1)", "fstp st(0)",
+                "seta {}", "setb {}", "setp {}",
+                in(reg) &other, in(reg) &self,
+                lateout(reg_byte) above, lateout(reg_byte) below, lateout(reg_byte) unordered
+            );
+        }
+        (unordered == 0).then(|| above.cmp(&below))
+    }
+}
