@@ -13,23 +13,38 @@ use scoll::op::{LongDouble, Max, Min, Operator, Prod, Sum, Xor, combine};
 const COUNTS: [usize; 4] = [1, 16, 1024, 1 << 20];
 
 /// Times `run`, and returns the least seconds per call of any sample, if criterion's filter chose it.
-fn time(criterion: &mut Criterion, case: &str, side: &str, bytes: usize, mut run: impl FnMut()) -> Option<f64> {
+fn time(
+    criterion: &mut Criterion,
+    case: &str,
+    side: &str,
+    bytes: usize,
+    mut run: impl FnMut(),
+) -> Option<f64> {
     let mut best = None::<f64>;
-    criterion.benchmark_group(case).throughput(Throughput::Bytes(bytes as u64)).bench_function(side, |bencher| {
-        bencher.iter_custom(|calls| {
-            let start = Instant::now();
-            (0..calls).for_each(|_| run());
-            let elapsed = start.elapsed();
-            let each = elapsed.as_secs_f64() / calls as f64;
-            best = Some(best.map_or(each, |best| best.min(each)));
-            elapsed
-        });
-    });
+    criterion.benchmark_group(case).throughput(Throughput::Bytes(bytes as u64)).bench_function(
+        side,
+        |bencher| {
+            bencher.iter_custom(|calls| {
+                let start = Instant::now();
+                (0..calls).for_each(|_| run());
+                let elapsed = start.elapsed();
+                let each = elapsed.as_secs_f64() / calls as f64;
+                best = Some(best.map_or(each, |best| best.min(each)));
+                elapsed
+            });
+        },
+    );
     best
 }
 
 /// Accumulates in place, as reductions do. Repeating `op` on `value` must not overflow a float.
-fn compare<T: Pod, O: Operator<T>>(criterion: &mut Criterion, name: &str, op: O, value: T, plain: impl Fn(T, T) -> T) {
+fn compare<T: Pod, O: Operator<T>>(
+    criterion: &mut Criterion,
+    name: &str,
+    op: O,
+    value: T,
+    plain: impl Fn(T, T) -> T,
+) {
     for count in COUNTS {
         let (mut total, part) = (vec![value; count], vec![value; count]);
         let (case, bytes) = (format!("{}/{name}/{count}", O::NAME), count * size_of::<T>());
