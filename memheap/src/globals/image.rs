@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::slice;
+use std::{fs, slice};
 
 use rustix::param::page_size;
 
@@ -68,6 +68,22 @@ impl Image {
             .collect();
         while spans.pop_if(|span| !span.writable).is_some() {}
         Image { spans, dynamic: of_type(libc::PT_INTERP).next().is_some() }
+    }
+
+    /// Whether the writable spans are still ordinary private memory. A program may have made a guard
+    /// page or code of some global array, or mapped a file over it.
+    pub fn is_as_loaded(&self) -> bool {
+        let Ok(maps) = fs::read("/proc/self/maps") else { return false };
+        let unusual = |line: &str| {
+            let (start, rest) = line.split_once('-')?;
+            let (end, rest) = rest.split_once(' ')?;
+            let pages = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+            (!rest.starts_with("rw-p")).then_some(pages)
+        };
+        String::from_utf8_lossy(&maps).lines().filter_map(unusual).all(|pages| {
+            let mut writable = self.spans.iter().filter(|span| span.writable);
+            writable.all(|span| pages.end <= span.pages.start || span.pages.end <= pages.start)
+        })
     }
 
     pub fn range(&self) -> Range<usize> {

@@ -26,7 +26,8 @@ pub struct Globals {
     pub len: usize,
     /// Whether [`move_onto`](Self::move_onto) may be called. The program must have one thread, since
     /// another's writes would be lost, and be linked dynamically, since a static C library writes its
-    /// globals in a forked child before any handler can make them private.
+    /// globals in a forked child before any handler can make them private. It must also
+    /// not have remapped any of its globals, changed their protection, or be using one as its stack.
     pub movable: bool,
 }
 
@@ -45,7 +46,7 @@ impl Globals {
         Globals {
             base: pages::pointer(range.start),
             len: range.len(),
-            movable: image.dynamic && !holds_stack && one_thread(),
+            movable: image.dynamic && !holds_stack && one_thread() && image.is_as_loaded(),
         }
     }
 
@@ -67,7 +68,8 @@ impl Globals {
     /// shrink. The library that holds this code must stay loaded.
     pub unsafe fn move_onto(&self, file: BorrowedFd, offset: u64) -> io::Result<()> {
         if !self.movable {
-            let reason = "globals move only in a dynamically linked program with one thread";
+            let reason = "globals move only in a dynamically linked program with one thread, \
+                          and only once, from pages that are as the loader left them";
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
         let size = rustix::fs::fstat(file)?.st_size.unsigned_abs();

@@ -5,6 +5,7 @@
 //! uninitialised padding, so a page's contents are examined only when the kernel cannot say whether
 //! it was touched.
 
+use std::ffi::c_long;
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::{io, ptr};
 
-use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::param::page_size;
 
 use super::image::Span;
@@ -128,10 +129,14 @@ impl Mapping {
     /// They must lie within the mapping, and hold what the program expects to find at `pages`.
     /// Nothing may be mapped in the gap they leave until this mapping is dropped.
     pub unsafe fn replace(&self, from: usize, pages: Range<usize>) -> io::Result<()> {
-        let [from, to] = [self.address + from, pages.start].map(pointer);
+        let (from, len, flags) =
+            (self.address + from, pages.len(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+        // rustix's `mremap_fixed` passes the wrong flag on powerpc64, and sanitizers replace libc's.
         // SAFETY: the source is ours, and the caller vouches for the destination.
-        unsafe { mm::mremap_fixed(from, pages.len(), pages.len(), MremapFlags::MAYMOVE, to) }?;
-        Ok(())
+        match unsafe { libc::syscall(libc::SYS_mremap, from, len, len, c_long::from(flags), pages.start) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -66,7 +66,7 @@ fn position_independent() {
     for library in ["so", "a"] {
         let program = Program::new("pie", library, &["-fPIE", "-pie", "-Wl,-z,relro,-z,now"]);
         program.passes(EVERYDAY);
-        program.passes(&["relro", "threads_fork", "signals"]);
+        program.passes(&["relro", "threads_fork", "signals", "heap_end"]);
     }
 }
 
@@ -92,7 +92,9 @@ fn refusals_give_the_reason() {
     let program = Program::new("refusals", "so", &[]);
     assert!(program.passes(&["threaded"]).contains("one thread"));
     assert!(program.passes(&["short_file"]).contains("do not fit at 0 in a file of 1048576"));
-    assert!(program.passes(&["shared"]).contains("moved before"));
+    assert!(program.passes(&["shared"]).contains("only once"));
+    assert!(program.passes(&["guarded"]).contains("as the loader left them"));
+    program.passes(&["on_global_stack"]);
     assert!(program.passes(&["closed"]).contains("closed the library's descriptors"));
     assert!(Program::new("static", "a", &["-static"]).passes(&["fixed"]).contains("dynamically linked"));
 }
@@ -119,8 +121,7 @@ mod x86_64 {
     #[ignore = "needs valgrind"]
     fn valgrind() {
         let program = Program::new("valgrind", "so", &[]);
-        let printed = program
-            .passes_under(&["valgrind", "--quiet", "--error-exitcode=9"], &["shared", "forks", "heap"]);
+        let printed = program.passes_under(&["valgrind", "--quiet", "--error-exitcode=9"], EVERYDAY);
         assert!(!printed.contains("=="), "{printed}");
     }
 

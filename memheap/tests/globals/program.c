@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 bool globals_find(char **base, size_t *len);
@@ -22,7 +23,11 @@ int heap_protect(char *base, size_t len, size_t *live, int file, uint64_t offset
 #define CHECK(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(99)))
 #define MIB ((size_t)1 << 20)
+#ifdef __arm__
+#define OFFSET ((off_t)3 << 30) /* qemu-arm 7.2 cuts the offsets of mappings to 32 bits */
+#else
 #define OFFSET ((off_t)5 << 30)
+#endif
 #ifndef BIG
 #define BIG (8 * MIB)
 #endif
@@ -188,10 +193,22 @@ static void heap(void) {
     pid_t child = fork();
     if (child == 0) {
         CHECK(read(ready[0], &byte, 1) == 1 && base[0]++ == 1 && base[MIB] == 3);
-        _exit(writable(base + 2 * MIB));
+        base[2 * MIB - 1] = 1;
+        _exit(0);
     }
     base[MIB] = 3, live = 4 * MIB;
     CHECK(write(ready[1], "", 1) == 1 && ending(child) == 0 && base[0] == 1);
+}
+
+static void heap_end(void) {
+    static size_t live = MIB;
+    int file = new_file(4 * MIB);
+    char *base = mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    CHECK(base != MAP_FAILED && heap_protect(base, 2 * MIB, &live, file, 0) == 0);
+    CHECK(heap_protect(base + 2 * MIB, 2 * MIB, &live, file, 2 * MIB) == 0);
+    pid_t child = fork();
+    if (child == 0) _exit(!writable(base) || writable(base + MIB) || !writable(base + 2 * MIB) || writable(base + 3 * MIB));
+    CHECK(ending(child) == 0 && writable(base + MIB));
 }
 
 static void closed(void) {
@@ -222,9 +239,24 @@ static void threaded(void) {
     fixed();
 }
 
+static void guarded(void) {
+    uintptr_t page = sysconf(_SC_PAGESIZE);
+    CHECK(mprotect((void *)((uintptr_t)&big[BIG / 2] & -page), page, PROT_NONE) == 0);
+    fixed();
+}
+
+static void on_global_stack(void) {
+    ucontext_t caller, coroutine;
+    CHECK(getcontext(&coroutine) == 0);
+    coroutine.uc_stack = (stack_t){.ss_sp = (void *)big, .ss_size = MIB}, coroutine.uc_link = &caller;
+    makecontext(&coroutine, fixed, 0);
+    CHECK(swapcontext(&caller, &coroutine) == 0);
+}
+
 int main(int argc, char **argv) {
 #define CASE(name) if (argc == 2 && strcmp(argv[1], #name) == 0) return name(), 0
     CASE(shared); CASE(relro); CASE(split); CASE(sparse); CASE(unread); CASE(forks); CASE(threads_fork);
     CASE(signals); CASE(heap); CASE(closed); CASE(short_file); CASE(fixed); CASE(threaded);
+    CASE(heap_end); CASE(guarded); CASE(on_global_stack);
     return 2;
 }
