@@ -3,10 +3,10 @@
 //! After criterion's figures for a case comes the ratio of the two times: below 1, the kernel is faster.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use num_complex::Complex;
 use scoll::op::{LongDouble, Max, Min, Operator, Prod, Sum, Xor, combine};
 
@@ -65,7 +65,13 @@ fn compare<T: Pod, O: Operator<T>>(
     }
 }
 
-fn kernels(criterion: &mut Criterion) {
+fn main() {
+    let criterion = &mut Criterion::default()
+        .warm_up_time(Duration::from_millis(50))
+        .measurement_time(Duration::from_millis(200))
+        .sample_size(20)
+        .nresamples(2000)
+        .configure_from_args();
     compare(criterion, "u8", Xor, 3u8, |a, b| a ^ b);
     compare(criterion, "u8", Prod, 3u8, u8::wrapping_mul);
     compare(criterion, "i32", Sum, 3i32, i32::wrapping_add);
@@ -75,6 +81,3 @@ fn kernels(criterion: &mut Criterion) {
     compare(criterion, "c64", Prod, Complex::<f64>::I, |a, b| a * b);
     compare(criterion, "long_double", Sum, LongDouble::from_f64(1.0), |a, b| a + b);
 }
-
-criterion_group!(benches, kernels);
-criterion_main!(benches);

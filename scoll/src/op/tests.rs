@@ -29,7 +29,7 @@ const ALIASINGS: [[usize; 3]; 5] = [[2, 0, 1], [0, 0, 1], [1, 0, 1], [2, 0, 0], 
 fn check<T: Pod, O: Operator<T>>(op: O, element: fn(u64) -> T, model: fn(T, T) -> T) {
     let size = size_of::<T>();
     let config =
-        Config { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+        Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let counts = prop_oneof![0..8usize, 0..80usize, 0..700 / size];
     let cases = (counts, [0..64usize, 0..64, 0..64], any::<u64>());
     let outcome = TestRunner::new(config).run(&cases, |(count, skews, seed)| {

@@ -12,6 +12,15 @@ use bytemuck::{Pod, Zeroable};
 #[cfg_attr(target_arch = "powerpc64", path = "double_double.rs")]
 mod format;
 
+#[cfg(not(any(
+    target_arch = "x86",
+    target_arch = "x86_64",
+    target_arch = "aarch64",
+    target_arch = "arm",
+    target_arch = "powerpc64"
+)))]
+compile_error!("oxshmem knows the format of `long double` only on x86, ARM and 64-bit POWER");
+
 /// A number with the size, alignment and format of the target's C `long double`.
 ///
 /// | Target | Format | Bytes |
