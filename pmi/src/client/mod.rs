@@ -1,0 +1,66 @@
+//! The PE's side of the launcher's key-value store, and finding out which kind there is.
+
+mod pmi1;
+
+use std::env;
+
+use crate::{Error, Result};
+
+/// A key-value store shared by the PEs of a job.
+pub trait Client: Send {
+    fn rank(&self) -> usize;
+    fn size(&self) -> usize;
+    /// The requests made so far.
+    fn calls(&self) -> usize;
+    /// Publishes this PE's `value`, a word without spaces, and waits until every PE has published its own.
+    fn exchange(&mut self, name: &str, value: &str) -> Result<()>;
+    /// What `pe` published as `name`.
+    fn get(&mut self, name: &str, pe: usize) -> Result<String>;
+    /// No more values will be asked for.
+    fn start_up_done(&mut self) {}
+    /// Asks the launcher to end every PE.
+    fn abort(&mut self, status: i32);
+    /// Tells the launcher that the coming exit is meant.
+    fn finalize(&mut self);
+}
+
+/// A variable that counts the processes a launcher has started, and how to make that launcher offer PMI.
+const MUTE_LAUNCHERS: [(&str, &str); 5] = [
+    ("SLURM_STEP_NUM_TASKS", "add --mpi=pmi2 or --mpi=pmix to srun"),
+    ("OMPI_COMM_WORLD_SIZE", "use the mpirun of Open MPI 4 or later"),
+    ("MV2_COMM_WORLD_SIZE", "use mpiexec.hydra"),
+    ("FLUX_JOB_SIZE", "add -o pmi=simple to flux run"),
+    ("PMI_SIZE", "use oshrun, mpiexec or srun --mpi=pmi2"),
+];
+
+enum Launcher {
+    Descriptor(String),
+    Port(String),
+    Mute(Error),
+}
+
+fn detect() -> Option<Launcher> {
+    let mute = |&(variable, remedy): &(&'static str, &'static str)| {
+        let value =
+            env::var(variable).ok().filter(|value| value.parse().is_ok_and(|count: u64| count > 1))?;
+        Some(Launcher::Mute(Error::UnsupportedLauncher { variable, value, remedy }))
+    };
+    (env::var("PMI_FD").ok().map(Launcher::Descriptor))
+        .or_else(|| env::var("PMI_PORT").ok().map(Launcher::Port))
+        .or_else(|| MUTE_LAUNCHERS.iter().find_map(mute))
+}
+
+/// Whether a launcher started this process, even one that we cannot talk to.
+pub fn launcher_present() -> bool {
+    detect().is_some()
+}
+
+/// Connects to the launcher, if there is one.
+pub fn connect() -> Result<Option<Box<dyn Client>>> {
+    Ok(Some(match detect() {
+        None => return Ok(None),
+        Some(Launcher::Descriptor(number)) => Box::new(pmi1::Pmi1::inherit(&number)?),
+        Some(Launcher::Port(address)) => Box::new(pmi1::Pmi1::dial(&address)?),
+        Some(Launcher::Mute(error)) => return Err(error),
+    }))
+}

@@ -1,0 +1,150 @@
+//! What PEs are doing: one PE's status, the sum over many, and how it reads.
+
+use std::collections::BTreeMap;
+
+use crate::wire::wire_struct;
+
+/// What a PE is doing.
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// For people, such as `barrier_all #812` or `computing`. PEs with equal texts are listed together.
+    pub text: String,
+    /// `None` while the PE might still act, or anything that it sent might still be on its way.
+    pub waiting: Option<Waiting>,
+}
+
+/// A wait that only another PE can end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// Differs for each wait.
+    pub id: u64,
+    /// Grows while the PE rechecks its condition, which tells it from one that is stopped.
+    pub polls: u64,
+    /// What it waits for.
+    pub kind: WaitKind,
+}
+
+/// What a PE waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitKind {
+    /// The others to finalize, having returned or finalized itself.
+    Leaving,
+    /// The others to make the same call.
+    Collective,
+    /// A value in memory.
+    Memory,
+}
+
+/// The first and last PE of each run.
+type Ranges = Vec<(usize, usize)>;
+
+/// The answers of a subtree. PEs that do the same thing share an entry, so it stays small.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    groups: Vec<(String, Ranges)>,
+    /// How many PEs answered.
+    pub answered: usize,
+    /// How many of them have been rechecking one wait since the survey before.
+    blocked: usize,
+    on_memory: bool,
+    /// The lowest PE that is leaving.
+    leaver: Option<(usize, String)>,
+}
+wire_struct!(Tally { groups, answered, blocked, on_memory, leaver });
+
+impl Tally {
+    /// One PE's answer, given its wait at the survey before.
+    pub fn of(pe: usize, status: Status, before: Option<Waiting>) -> Self {
+        let kind = status.waiting.map(|wait| wait.kind);
+        let blocked = status
+            .waiting
+            .zip(before)
+            .is_some_and(|(now, then)| now.id == then.id && now.polls != then.polls);
+        Self {
+            answered: 1,
+            blocked: blocked.into(),
+            on_memory: kind == Some(WaitKind::Memory),
+            leaver: (kind == Some(WaitKind::Leaving)).then(|| (pe, status.text.clone())),
+            groups: vec![(status.text, vec![(pe, pe)])],
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        let mut groups: BTreeMap<String, Ranges> = BTreeMap::new();
+        for (text, ranges) in self.groups.drain(..).chain(other.groups) {
+            groups.entry(text).or_default().extend(ranges);
+        }
+        self.groups = groups.into_iter().map(|(text, ranges)| (text, joined(ranges))).collect();
+        self.answered += other.answered;
+        self.blocked += other.blocked;
+        self.on_memory |= other.on_memory;
+        self.leaver = self.leaver.take().into_iter().chain(other.leaver).min();
+    }
+
+    /// The groups of a job of `size` PEs, the largest first, and then the PEs that did not answer.
+    pub fn describe(&self, size: usize) -> String {
+        let mut parts = listed(self.groups.iter());
+        let heard = joined(self.groups.iter().flat_map(|(_, ranges)| ranges).copied().collect());
+        let starts = [0].into_iter().chain(heard.iter().map(|range| range.1 + 1));
+        let ends = heard.iter().map(|range| range.0).chain([size]);
+        let silent: Ranges = starts
+            .zip(ends)
+            .filter(|(start, end)| start < end)
+            .map(|(start, end)| (start, end - 1))
+            .collect();
+        if !silent.is_empty() {
+            parts.push(format!("{}: no answer (stopped, or reached through a stopped PE)", name(&silent)));
+        }
+        parts.join("; ")
+    }
+
+    /// The message for a job that can never go on. Waits on memory count only once a PE is leaving,
+    /// because until then a signal handler or another process may yet write.
+    pub fn verdict(&self, size: usize) -> Option<String> {
+        if self.blocked < size {
+            return None;
+        }
+        match &self.leaver {
+            Some((pe, text)) => {
+                let others = listed(self.groups.iter().filter(|(other, _)| other != text));
+                (!others.is_empty()).then(|| {
+                    format!("PE {pe} has left ({text}) while others wait for it: {}", others.join("; "))
+                })
+            }
+            None => (!self.on_memory).then(|| format!("every PE waits for another: {}", self.describe(size))),
+        }
+    }
+}
+
+fn joined(mut ranges: Ranges) -> Ranges {
+    ranges.sort_unstable();
+    ranges.dedup_by(|next, run| {
+        let adjacent = next.0 == run.1 + 1;
+        if adjacent {
+            run.1 = next.1;
+        }
+        adjacent
+    });
+    ranges
+}
+
+fn count(ranges: &Ranges) -> usize {
+    ranges.iter().map(|(first, last)| last - first + 1).sum()
+}
+
+fn name(ranges: &Ranges) -> String {
+    let run = |&(first, last): &(usize, usize)| {
+        if first == last { first.to_string() } else { format!("{first}-{last}") }
+    };
+    format!(
+        "PE{} {}",
+        if count(ranges) == 1 { "" } else { "s" },
+        ranges.iter().map(run).collect::<Vec<_>>().join(",")
+    )
+}
+
+fn listed<'a>(groups: impl Iterator<Item = &'a (String, Ranges)>) -> Vec<String> {
+    let mut groups: Vec<_> = groups.collect();
+    groups.sort_by_key(|(_, ranges)| (std::cmp::Reverse(count(ranges)), ranges.first()));
+    groups.iter().map(|(text, ranges)| format!("{}: {text}", name(ranges))).collect()
+}

@@ -1,0 +1,66 @@
+//! Ending and pausing the job. Any thread may call these at any time, even in a process with no job.
+//!
+//! In a forked child of a PE they act on that child alone.
+
+use crate::control::ending::{self, Ending};
+use crate::control::process::{self, Command, Process};
+use crate::sys;
+
+/// Ends the job with `status`, after every PE has flushed its C and Rust streams. Not collective.
+///
+/// No `atexit` handler runs: other threads may be anywhere.
+pub fn exit_all(status: i32) -> ! {
+    end(Ending { status, text: String::new() })
+}
+
+/// Ends the job with status 1 and one message, however many PEs call it. Not collective.
+pub fn fail(message: &str) -> ! {
+    fail_with(1, message)
+}
+
+/// Ends the job with `status` and one message, which names this PE and its host. Not collective.
+pub fn fail_with(status: i32, message: &str) -> ! {
+    let pe = process::rank().map_or(String::new(), |rank| format!("PE {rank} on {}: ", sys::host_name()));
+    end(Ending { status, text: format!("{pe}{message}") })
+}
+
+fn end(ending: Ending) -> ! {
+    let Some(process) = Process::current() else { ending::end_alone(ending) };
+    process.tell(Command::End(ending));
+    if process.start_thread().is_ok() {
+        // Only this thread can flush a stream that it has locked. The control thread exits regardless.
+        ending::flush_rust();
+        loop {
+            std::thread::park();
+        }
+    }
+    process.serve()
+}
+
+/// Reports that a transport lost `pe`, and returns. The job ends soon after, with the launcher's account
+/// of the cause if it has one. It does nothing from the start of [`pause`] until [`resume`].
+pub fn lost(pe: usize, why: &str) {
+    command(Command::Lost(pe, why.into()));
+}
+
+/// Collective: waits for every PE. After it, a PE may exit without ending the job.
+pub fn pause() {
+    let (done, wait) = std::sync::mpsc::channel();
+    command(Command::Pause(done));
+    // With no job the sender is dropped, and there is nobody to wait for.
+    let _ = wait.recv();
+}
+
+/// Collective, without waiting: undoes [`pause`]. A PE that has exited meanwhile now ends the job.
+pub fn resume() {
+    command(Command::Resume);
+}
+
+fn command(command: Command) {
+    if let Some(process) = Process::current() {
+        process.tell(command);
+        if let Err(error) = process.start_thread() {
+            fail(&format!("cannot start the control thread: {error}"));
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests that start real jobs. The PEs are this binary again; see [`pe`].
+
+mod endings;
+mod harness;
+mod pe;
+mod start_up;
