@@ -39,7 +39,10 @@ impl Ended {
 }
 
 pub fn launch(scenario: &str, pes: usize) -> Launch {
-    Launch::new(std::env::current_exe().unwrap()).env(SCENARIO, scenario).pes(pes).timeout(Duration::from_secs(30))
+    Launch::new(std::env::current_exe().unwrap())
+        .env(SCENARIO, scenario)
+        .pes(pes)
+        .timeout(Duration::from_secs(30))
 }
 
 pub fn finish(launch: Launch) -> Ended {

@@ -210,7 +210,9 @@ fn collectives(mut joining: Joining) {
         file.into()
     });
     let mut leader = [0; size_of::<usize>()];
-    File::from(joining.share(group[0], group.len() - 1, file).unwrap()).read_exact_at(&mut leader, 0).unwrap();
+    File::from(joining.share(group[0], group.len() - 1, file).unwrap())
+        .read_exact_at(&mut leader, 0)
+        .unwrap();
     assert_eq!(usize::from_ne_bytes(leader), group[0]);
 
     let listener = hosts.listen().unwrap();

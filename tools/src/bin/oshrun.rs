@@ -14,9 +14,13 @@ use pmi::launch::{Bind, Launch};
 
 /// Starts an OpenSHMEM job.
 #[derive(Parser)]
-#[command(name = "oshrun", version, after_help = "\
+#[command(
+    name = "oshrun",
+    version,
+    after_help = "\
 The job's status is that of the first PE to fail. To see what each PE is waiting for,
-send SIGUSR1 to oshrun or to any PE.")]
+send SIGUSR1 to oshrun or to any PE."
+)]
 struct Options {
     /// Number of PEs, also spelt -np [default: one per core, at least two]
     #[arg(short = 'n', long = "np", value_name = "N", value_parser = pes, allow_negative_numbers = true)]
@@ -82,15 +86,22 @@ fn with_double_dashes(mut args: Vec<OsString>) -> Vec<OsString> {
     let mut command = Options::command();
     command.build();
     let mut at = 1;
-    while let Some(arg) = args.get(at).and_then(|arg| arg.to_str()).filter(|arg| arg.starts_with('-') && *arg != "--") {
+    while let Some(arg) =
+        args.get(at).and_then(|arg| arg.to_str()).filter(|arg| arg.starts_with('-') && *arg != "--")
+    {
         let word = arg.trim_start_matches('-').to_owned();
         let name = word.split('=').next().unwrap_or_default();
-        let long = command.get_arguments().find(|option| option.get_long_and_visible_aliases().is_some_and(|names| names.contains(&name)));
-        let short = command.get_arguments().find(|option| option.get_short().is_some_and(|short| word == short.to_string()));
+        let long = command
+            .get_arguments()
+            .find(|option| option.get_long_and_visible_aliases().is_some_and(|names| names.contains(&name)));
+        let short = command
+            .get_arguments()
+            .find(|option| option.get_short().is_some_and(|short| word == short.to_string()));
         if long.is_some() {
             args[at] = format!("--{word}").into();
         }
-        let value_follows = word == name && long.or(short).is_some_and(|option| option.get_action().takes_values());
+        let value_follows =
+            word == name && long.or(short).is_some_and(|option| option.get_action().takes_values());
         at += 1 + usize::from(value_follows);
     }
     args
@@ -104,7 +115,8 @@ impl Options {
     fn variables(&self) -> Result<Vec<(OsString, OsString)>, Failure> {
         let mut variables = Vec::new();
         for export in &self.export {
-            let mut parts = export.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsString::from_vec(part.into()));
+            let mut parts =
+                export.as_bytes().splitn(2, |&byte| byte == b'=').map(|part| OsString::from_vec(part.into()));
             let Some(name) = parts.next().filter(|name| !name.is_empty()) else {
                 return Err(Failure(2, format!("-x {export:?} has no name; write -x VAR or -x VAR=VALUE")));
             };
@@ -153,7 +165,8 @@ impl Options {
         };
         let cannot_run = |error| Failure(126, format!("cannot start {}: {error}", path.display()));
         let version = Command::new(&path).arg("--version").output().map_err(cannot_run)?.stdout;
-        let open_mpi = ["OpenRTE", "Open MPI"].iter().any(|name| String::from_utf8_lossy(&version).contains(name));
+        let open_mpi =
+            ["OpenRTE", "Open MPI"].iter().any(|name| String::from_utf8_lossy(&version).contains(name));
         let spelt = |for_open_mpi, for_hydra| if open_mpi { for_open_mpi } else { for_hydra };
 
         let mut mpiexec = Command::new(&path);
@@ -188,7 +201,9 @@ impl Options {
 }
 
 fn on_path(program: &str) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let runs = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(runs)
 }
 
