@@ -5,13 +5,15 @@ use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
 
-const SIZE: usize = if cfg!(target_arch = "x86") { 12 } else { 16 };
-
 /// Ten bytes of number, then padding, which is zero in results.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[cfg_attr(target_arch = "x86_64", repr(C, align(16)))]
-#[cfg_attr(target_arch = "x86", repr(C, align(4)))]
-pub struct Raw([u8; SIZE]);
+#[cfg_attr(target_arch = "x86", repr(C))]
+pub struct Raw {
+    significand: u64,
+    /// The low 16 bits hold the sign and the exponent.
+    exponent: usize,
+}
 
 /// Runs instructions that leave the x87's stack empty, as they find it.
 macro_rules! x87 {
@@ -37,7 +39,14 @@ macro_rules! arithmetic {
                     in(reg) &self, in(reg) &other, in(reg) &mut result
                 );
             }
-            result
+            // Loads of the same widths as the x87's stores need not wait for those to reach the cache.
+            // SAFETY: both lie within `result`.
+            unsafe {
+                Self {
+                    significand: (&raw const result.significand).read_volatile(),
+                    exponent: (&raw const result.exponent).cast::<u16>().read_volatile().into(),
+                }
+            }
         }
     };
 }
