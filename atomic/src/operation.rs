@@ -47,10 +47,16 @@ impl Width {
         if size_of::<T>() == 4 { Width::W32 } else { Width::W64 }
     }
 
-    /// The size in bytes, which is also the alignment needed.
+    /// The size in bytes.
     #[inline]
     pub const fn bytes(self) -> usize {
         self as usize
+    }
+
+    /// The alignment that a CPU needs. It is the size, except that i686 aligns 64-bit members to 4 bytes.
+    #[inline]
+    pub const fn align(self) -> usize {
+        if cfg!(target_arch = "x86") { 4 } else { self.bytes() }
     }
 
     /// Writes a result to `to`, as a word of this width.
@@ -130,15 +136,42 @@ impl Amo {
     /// Executes the operation on this CPU, and returns the old value (zero for [`Op::Set`]).
     ///
     /// # Safety
-    /// `word` must be valid for reads and writes of the operation's width, and aligned to it.
+    /// `word` must be valid for reads and writes of the operation's width, and have [`Width::align`].
     #[inline(always)]
     pub unsafe fn execute(self, word: *mut u8) -> u64 {
         // SAFETY: the caller's promise.
         unsafe {
             match self.width {
                 Width::W32 => execute!(self, AtomicU32::from_ptr(word.cast()), u32),
+                #[cfg(target_arch = "x86")]
+                Width::W64 if !word.cast::<AtomicU64>().is_aligned() => self.execute_unaligned(word),
                 Width::W64 => execute!(self, AtomicU64::from_ptr(word.cast()), u64),
             }
+        }
+    }
+
+    /// `AtomicU64` needs 8-byte alignment, but a locked instruction is atomic at any address.
+    #[cfg(target_arch = "x86")]
+    #[cold]
+    unsafe fn execute_unaligned(self, word: *mut u8) -> u64 {
+        let mut guess = 0;
+        loop {
+            let new = self.apply(guess);
+            let (mut low, mut high) = (guess as u32, (guess >> 32) as u32);
+            // SAFETY: the caller of `execute` vouches for the eight bytes.
+            unsafe {
+                std::arch::asm!(
+                    "lock cmpxchg8b qword ptr [edi]",
+                    in("edi") word, inout("eax") low, inout("edx") high,
+                    in("ebx") new as u32, in("ecx") (new >> 32) as u32,
+                    options(nostack),
+                );
+            }
+            let old = u64::from(high) << 32 | u64::from(low);
+            if old == guess {
+                return if self.op == Op::Set { 0 } else { old };
+            }
+            guess = old;
         }
     }
 }
@@ -154,19 +187,20 @@ mod tests {
 
         #[test]
         fn the_cpu_agrees_with_the_formula_and_spares_the_neighbour(
-            op in 0..Op::ALL.len(), wide: bool, old: u64, operand: u64, matches: bool,
+            op in 0..Op::ALL.len(), wide: bool, old: u64, operand: u64, matches: bool, slot in 0..2usize,
         ) {
             let (op, width) = (Op::ALL[op], if wide { Width::W64 } else { Width::W32 });
             let old = if wide { old } else { old >> 32 };
             let amo = Amo { op, width, operand, compare: old ^ u64::from(!matches) };
-            let (actual, expected) = (AtomicU64::new(!0), AtomicU64::new(!0));
-            // SAFETY: both words are aligned, and as wide as either width.
+            let [actual, expected] = [(); 2].map(|()| [!0, !0].map(AtomicU64::new));
+            let word = |pair: &[AtomicU64; 2]| pair.as_ptr().cast::<u8>().cast_mut().wrapping_add(slot * width.align());
+            // SAFETY: the word is aligned and inside its pair.
             let fetched = unsafe {
-                width.write(expected.as_ptr().cast(), amo.apply(old));
-                width.write(actual.as_ptr().cast(), old);
-                amo.execute(actual.as_ptr().cast())
+                width.write(word(&expected), amo.apply(old));
+                width.write(word(&actual), old);
+                amo.execute(word(&actual))
             };
-            prop_assert_eq!(actual.into_inner(), expected.into_inner());
+            prop_assert_eq!(actual.map(AtomicU64::into_inner), expected.map(AtomicU64::into_inner));
             prop_assert_eq!(fetched, if op == Op::Set { 0 } else { old });
         }
     }

@@ -1,1 +1,26 @@
 //! Put, get and atomics for oxshmem, over shared memory, RDMA verbs and TCP.
+//!
+//! [`Fabric`] is this PE's place in the job: its memory, its node and its network. A [`Context`] is a
+//! stream of one-sided operations, and picks the route for each. On the node, that is a [`copy`] into
+//! the peer's window. Elsewhere it is a transport.
+
+#![warn(clippy::cast_possible_truncation)]
+
+pub mod activity;
+mod context;
+pub mod copy;
+mod error;
+mod fabric;
+mod members;
+mod net;
+mod options;
+mod strides;
+pub mod wait;
+
+pub use context::Context;
+pub use error::{Bytes, Error, Result};
+pub use fabric::{Fabric, GlobalsMap};
+pub use members::Members;
+pub use net::Mode;
+pub use options::{Network, Options};
+pub use strides::Strides;

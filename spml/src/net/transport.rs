@@ -3,7 +3,7 @@
 //! PEs are numbered in the world, and may name the caller or a PE on its node. Remote memory is named by
 //! symmetric offset (`at`). Callers have checked PEs, ranges and alignment, and pass no empty transfer.
 
-use crate::{Result, Strides};
+use crate::{Network, Result, Strides};
 use atomic::{Amo, Executor, NicAtomics};
 use memheap::Segment;
 
@@ -63,6 +63,9 @@ pub(crate) trait Lane: Send + Sync {
 pub(crate) trait Transport: Send + Sync {
     /// A new lane. One thread at a time uses an `exclusive` one. It is quiet when it is dropped.
     fn lane(&'static self, exclusive: bool) -> Box<dyn Lane>;
+
+    /// [`Network::Tcp`] or [`Network::Verbs`].
+    fn kind(&self) -> Network;
 
     /// What every NIC of the job can do.
     fn nic_atomics(&self) -> NicAtomics;

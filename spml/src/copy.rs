@@ -1,0 +1,170 @@
+//! Copies to and from memory that others may be using at the same time.
+//!
+//! # Why a racing copy is sound
+//!
+//! A data race is undefined behaviour because the compiler may assume that there is none: it may read a
+//! location twice and expect one value, or carry a value past a store that it cannot see. Here it gets no
+//! such chance. A word moves by a volatile access, which happens exactly once. Anything else is copied
+//! between two `asm!` blocks that hide where the pointers came from and may have changed any memory, so
+//! the compiler knows nothing of the bytes before or after, as with a call into a foreign library. What
+//! remains is the machine's behaviour: each byte read is one that somebody wrote. Elements are
+//! [`Pod`], so any mixture of bytes is a value.
+
+use crate::Strides;
+use bytemuck::Pod;
+use std::arch::asm;
+use std::ptr;
+
+/// Hides a pointer's origin, and everything known about memory.
+#[inline(always)]
+fn opaque(mut pointer: *mut u8) -> *mut u8 {
+    // SAFETY: the block holds no instruction.
+    unsafe { asm!("/* {0} */", inout(reg) pointer, options(nostack, preserves_flags)) };
+    pointer
+}
+
+/// Whether one instruction can move a `T` at any address that suits `T`.
+const fn is_word<T>() -> bool {
+    size_of::<T>() <= size_of::<usize>() && size_of::<T>() == align_of::<T>()
+}
+
+/// Reads a value.
+///
+/// # Safety
+/// `source` must be aligned and valid for reads.
+#[inline(always)]
+pub unsafe fn load<T: Pod>(source: *const T) -> T {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if is_word::<T>() {
+            return source.read_volatile();
+        }
+        let mut value = T::zeroed();
+        bytes((&raw mut value).cast(), source.cast(), size_of::<T>());
+        value
+    }
+}
+
+/// Writes a value.
+///
+/// # Safety
+/// `dest` must be aligned and valid for writes.
+#[inline(always)]
+pub unsafe fn store<T: Pod>(dest: *mut T, value: T) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if is_word::<T>() {
+            dest.write_volatile(value);
+        } else {
+            bytes(dest.cast(), (&raw const value).cast(), size_of::<T>());
+        }
+    }
+}
+
+/// Copies `len` bytes, which may overlap. PEs wait on words, so an aligned word of 2, 4 or 8 bytes is
+/// read in one piece and written in one piece.
+///
+/// # Safety
+/// Unless `len` is zero, `source` must be valid for reads and `dest` for writes of `len` bytes.
+#[inline(always)]
+pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            9.. => any(dest, source, len),
+            8 => word::<u64>(dest, source),
+            4 => word::<u32>(dest, source),
+            2 => word::<u16>(dest, source),
+            1 => word::<u8>(dest, source),
+            0 => {}
+            _ => any(dest, source, len),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
+    // SAFETY: the caller vouches for the bytes.
+    unsafe { ptr::copy(opaque(source.cast_mut()), opaque(dest), len) };
+    opaque(dest);
+}
+
+/// A word at any address. The targets all move an unaligned word with one instruction.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
+#[inline(always)]
+unsafe fn word<T: Pod>(dest: *mut u8, source: *const u8) {
+    // SAFETY: the caller vouches for the bytes, and the atomics are used only where they are aligned.
+    unsafe {
+        if size_of::<T>() > size_of::<usize>() {
+            use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+            let (dest, source) = (dest.cast::<AtomicU64>(), source.cast::<AtomicU64>());
+            let value = match source.is_aligned() {
+                true => (*source).load(Relaxed),
+                false => source.cast::<Unaligned<u64>>().read_volatile().0,
+            };
+            return match dest.is_aligned() {
+                true => (*dest).store(value, Relaxed),
+                false => dest.cast::<Unaligned<u64>>().write_volatile(Unaligned(value)),
+            };
+        }
+        dest.cast::<Unaligned<T>>().write_volatile(source.cast::<Unaligned<T>>().read_volatile());
+    }
+}
+
+/// Copies the blocks that `strides` describes.
+///
+/// # Safety
+/// Each block must be valid as for [`bytes`].
+pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
+    // Each arm is the same loop, compiled for one size of block.
+    #[inline(always)]
+    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize) {
+        for index in 0..strides.count {
+            // SAFETY: the promise made to `strided`.
+            unsafe { bytes(dest.add(index * strides.dest), source.add(index * strides.source), block) };
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match strides.block {
+            0 => {}
+            block if block == strides.dest && block == strides.source => bytes(dest, source, block * strides.count),
+            1 => blocks(dest, source, strides, 1),
+            2 => blocks(dest, source, strides, 2),
+            4 => blocks(dest, source, strides, 4),
+            8 => blocks(dest, source, strides, 8),
+            16 => blocks(dest, source, strides, 16),
+            block => blocks(dest, source, strides, block),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn blocks_arrive_and_their_surroundings_stay(
+            block in 0..20usize, count in 0..5usize, gaps in [0..3usize, 0..3], starts in [0..9usize, 0..9],
+        ) {
+            let strides = Strides { dest: block + gaps[0], source: block + gaps[1], block, count };
+            let source: Vec<u8> = (1..=128).collect();
+            let (mut actual, mut expected) = ([0; 128], [0; 128]);
+            for index in 0..count {
+                let from = &source[starts[1] + index * strides.source..][..block];
+                expected[starts[0] + index * strides.dest..][..block].copy_from_slice(from);
+            }
+            // SAFETY: the loop above indexed the same blocks.
+            unsafe { strided(actual[starts[0]..].as_mut_ptr(), source[starts[1]..].as_ptr(), strides) };
+            prop_assert_eq!(actual, expected);
+        }
+    }
+}

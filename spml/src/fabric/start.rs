@@ -1,0 +1,153 @@
+//! Start-up: from a launched process to a [`Fabric`].
+
+use super::{Fabric, GlobalsMap, Placement};
+use crate::net::{self, Reach};
+use crate::{Bytes, Error, Options, Result, wait};
+use bytemuck::{Pod, Zeroable};
+use memheap::{Globals, Layout, NodeMemory, STEP, Segments, UNMAPPED};
+use pmi::{JoinOptions, Joining, Status};
+use rustix::thread::{CpuSet, sched_getaffinity};
+use std::sync::atomic::AtomicUsize;
+
+/// The addresses that the default heap leaves for the program's own use.
+const SPARE_ADDRESSES: usize = 1 << 30;
+/// The same for a heap of a size that the user chose.
+const LEAST_SPARE_ADDRESSES: usize = 128 << 20;
+
+/// What each PE tells the others first.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Census {
+    /// The cores that it may run on, with their numbers taken modulo 256.
+    cores: [u64; 4],
+    /// `usize::MAX` if there is no limit.
+    node_size: usize,
+    globals_len: usize,
+    /// Nonzero if it has globals that cannot move.
+    globals_stuck: usize,
+    /// Makes the size a multiple of 8 on every target.
+    _padding: usize,
+}
+
+/// What the census comes to.
+struct Plan {
+    placement: Placement,
+    pes_on_host: usize,
+    oversubscribed: bool,
+    globals_len: usize,
+    globals_move: bool,
+}
+
+impl Fabric {
+    /// Joins the job, maps the node's memory and opens the network. It is collective, and is called once
+    /// in a process. With `symmetric_globals`, the executable's globals become a segment. `status` answers
+    /// when the job asks what this PE is doing.
+    pub fn start(options: &Options, symmetric_globals: bool, status: fn() -> Status) -> Result<&'static Fabric> {
+        // This comes first, as joining may start a thread.
+        let globals = symmetric_globals.then(Globals::find);
+        let mut joining =
+            Joining::join(&JoinOptions { interface: options.interface.clone(), link_timeout: options.link_timeout })?;
+        let plan = take_census(&mut joining, options, globals.as_ref())?;
+        let layout = agree_on_layout(&mut joining, options, &plan)?;
+        let memory = share_memory(&mut joining, layout, &plan.placement)?;
+        let placed = globals.map(|globals| place_globals(&globals, plan.globals_move, layout, &memory));
+        let globals = agree(&mut joining, placed.transpose())?;
+
+        let segments: &'static Segments = Box::leak(Box::default());
+        let reach = match plan.placement.is_one_node() {
+            true => (!plan.globals_move && joining.size() > 1).then_some(Reach::Local),
+            false => Some(Reach::Network),
+        };
+        let network = reach.map(|reach| net::open(&mut joining, segments, options, reach)).transpose()?;
+        let registered = globals.map(|globals| segments.push(globals.start, globals.len, globals.base));
+        let registered = network.zip(registered).map(|(network, segment)| network.register(segment));
+        agree(&mut joining, registered.transpose())?;
+
+        let fabric: &'static Fabric = Box::leak(Box::new(Fabric {
+            me: joining.rank(),
+            placement: plan.placement,
+            layout,
+            memory,
+            segments,
+            globals,
+            heap_len: AtomicUsize::new(0),
+            arena_end: AtomicUsize::new(layout.arena_start()),
+            network,
+            pmi_calls: joining.pmi_calls(),
+        }));
+        if symmetric_globals {
+            let (file, position) = fabric.memory.position(0);
+            // SAFETY: that is the heap's mapping, its accessible length and its place in the file.
+            unsafe { memheap::private_in_children(fabric.own_window(), layout.heap, &fabric.heap_len, file, position) };
+        }
+        wait::configure(plan.oversubscribed, network);
+        joining.watch(status)?;
+        Ok(fabric)
+    }
+}
+
+/// Turns a failure on any PE into the same failure on all.
+fn agree<T>(joining: &mut Joining, outcome: Result<T>) -> Result<T> {
+    match joining.vote(outcome.as_ref().err().map(Error::to_string).as_deref())? {
+        Some((pe, reason)) => Err(Error::OnPe { pe, reason }),
+        None => outcome,
+    }
+}
+
+fn take_census(joining: &mut Joining, options: &Options, globals: Option<&Globals>) -> Result<Plan> {
+    let allowed = sched_getaffinity(None).map_err(Error::system("read the CPU affinity"))?;
+    let mut cores = [0; 4];
+    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).for_each(|core| cores[core / 64 % 4] |= 1 << (core % 64));
+    let all = joining.allgather(Census {
+        cores,
+        node_size: options.node_size.unwrap_or(usize::MAX),
+        globals_len: globals.map_or(0, |globals| globals.len),
+        globals_stuck: globals.is_some_and(|globals| !globals.movable).into(),
+        _padding: 0,
+    })?;
+
+    let (me, hosts) = (joining.rank(), joining.hosts());
+    let on_host: Vec<_> = (0..all.len()).filter(|&pe| hosts.host_of(pe) == hosts.host_of(me)).collect();
+    let host_cores = (0..cores.len()).map(|word| on_host.iter().fold(0, |used, &pe| used | all[pe].cores[word]));
+    let node_size = all.iter().map(|pe| pe.node_size).min();
+    Ok(Plan {
+        placement: Placement::new(me, all.len(), node_size, |pe| hosts.host_of(pe)),
+        pes_on_host: on_host.len(),
+        oversubscribed: on_host.len() > host_cores.map(u64::count_ones).sum::<u32>() as usize,
+        globals_len: all.iter().map(|pe| pe.globals_len).max().unwrap_or(0),
+        globals_move: all.iter().all(|pe| pe.globals_stuck == 0),
+    })
+}
+
+/// The layout with the largest heap that every PE can have.
+fn agree_on_layout(joining: &mut Joining, options: &Options, plan: &Plan) -> Result<Layout> {
+    let (pes, globals) = (plan.placement.neighbours().len(), if plan.globals_move { plan.globals_len } else { 0 });
+    let share = || memheap::memory_budget() / plan.pes_on_host as u64 / STEP as u64 * STEP as u64;
+    let (wanted, spare) = options.heap_size.map_or_else(|| (share(), SPARE_ADDRESSES), |size| (size, LEAST_SPARE_ADDRESSES));
+    let largest = Layout::largest(wanted, globals, pes, spare).map_or(0, |layout| layout.heap);
+    let fits = largest as u64 >= options.heap_size.unwrap_or(0).max(1);
+    let refusal = Error::AddressSpace { wanted: Bytes(wanted), pes, largest: Bytes(largest as u64) };
+    agree(joining, if fits { Ok(()) } else { Err(refusal) })?;
+    let heap = joining.allgather(largest)?.into_iter().min();
+    Ok(heap.and_then(|heap| Layout::new(heap, globals)).expect("a smaller heap fits too"))
+}
+
+fn share_memory(joining: &mut Joining, layout: Layout, placement: &Placement) -> Result<NodeMemory> {
+    let (leader, pes) = (placement.neighbours()[0], placement.neighbours().len());
+    let place = placement.place_of(joining.rank()).expect("a PE is on its own node");
+    let created = (place == 0).then(|| NodeMemory::create_file(layout, pes)).transpose();
+    let created = agree(joining, created.map_err(Error::system("create the node's memory")))?;
+    let file = joining.share(leader, pes - 1, created)?;
+    agree(joining, NodeMemory::map(file, layout, pes, place).map_err(Error::system("map the node's memory")))
+}
+
+fn place_globals(globals: &Globals, movable: bool, layout: Layout, memory: &NodeMemory) -> Result<GlobalsMap> {
+    let start = if movable { layout.globals_start() } else { UNMAPPED };
+    if movable {
+        let (file, position) = memory.position(start);
+        // SAFETY: the place is this PE's own and unused, and no thread that writes globals is running.
+        let moved = memory.open(start..start + layout.globals).and_then(|()| unsafe { globals.move_onto(file, position) });
+        moved.map_err(Error::system("move the globals to shared memory"))?;
+    }
+    Ok(GlobalsMap { base: globals.base, len: globals.len, start })
+}

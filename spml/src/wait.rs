@@ -1,0 +1,140 @@
+//! Waiting: spin briefly, then yield, then sleep.
+//!
+//! Stores and RDMA writes wake nobody, so every sleep is short and timed. A wait that reaches the
+//! sleeping stage describes itself, which lets the job say what each PE is waiting for.
+
+use crate::activity;
+use crate::net::Transport;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{hint, thread};
+
+pub use pmi::WaitKind;
+
+/// Looks at memory before the first yield: a few microseconds, several times what a yield costs.
+const SPINS: u32 = 200;
+/// How long a wait yields before it starts to sleep.
+const YIELDING: Duration = Duration::from_millis(2);
+/// A sleep lasts this fraction of the wait so far, which bounds what oversleeping can add.
+const OVERSLEEP: u32 = 32;
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+static SPIN_LIMIT: AtomicU32 = AtomicU32::new(0);
+static NETWORK: OnceLock<&'static dyn Transport> = OnceLock::new();
+static SLEEPERS: Mutex<Vec<Sleeper>> = Mutex::new(Vec::new());
+
+/// A thread that has been waiting for a while.
+#[derive(Clone, Debug)]
+pub struct Sleeper {
+    /// Differs for each wait.
+    pub id: u64,
+    /// How often it has looked since it began to sleep.
+    pub polls: u64,
+    /// What can end the wait. `None` if it ends without another PE's program doing anything.
+    pub kind: Option<WaitKind>,
+    /// The call, for people.
+    pub text: String,
+}
+
+/// The waits of this PE that have lasted some milliseconds.
+pub fn sleepers() -> MutexGuard<'static, Vec<Sleeper>> {
+    SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// With more PEs than cores, the awaited PE may need this very core, so waits yield at once.
+pub(crate) fn configure(oversubscribed: bool, network: Option<&'static dyn Transport>) {
+    SPIN_LIMIT.store(if oversubscribed { 0 } else { SPINS }, Relaxed);
+    if let Some(network) = network {
+        NETWORK.get_or_init(|| network);
+    }
+}
+
+/// Serves the network once, if there is one. Returns whether anything happened.
+#[inline]
+pub fn progress() -> bool {
+    NETWORK.get().is_some_and(|network| network.progress())
+}
+
+/// Waits until the network has made `done` true.
+#[inline]
+pub fn until(done: impl FnMut() -> bool) {
+    described(None, &|| "waiting for the network".to_owned(), done);
+}
+
+/// Waits until `done`, serving the network meanwhile. `describe` is called only if that takes long.
+#[inline(always)]
+pub fn described(kind: Option<WaitKind>, describe: &dyn Fn() -> String, mut done: impl FnMut() -> bool) {
+    if done() {
+        return;
+    }
+    if NETWORK.get().is_none() && !activity::is_observed() {
+        for _ in 0..SPIN_LIMIT.load(Relaxed) {
+            hint::spin_loop();
+            if done() {
+                return;
+            }
+        }
+    }
+    wait_long(kind, describe, &mut done);
+}
+
+#[inline(never)]
+fn wait_long(kind: Option<WaitKind>, describe: &dyn Fn() -> String, done: &mut dyn FnMut() -> bool) {
+    let start = activity::is_observed().then(Instant::now);
+    // A turn that polls the network takes about as long as twenty that do not.
+    let spins = NETWORK.get().map_or(0, |_| SPIN_LIMIT.load(Relaxed) / 20);
+    let (mut idle_turns, mut idle_since, mut listing) = (0u32, None, None);
+    loop {
+        let served = progress();
+        if done() {
+            break;
+        }
+        if served {
+            (idle_turns, idle_since) = (0, None);
+        }
+        idle_turns = idle_turns.saturating_add(1);
+        if idle_turns <= spins {
+            continue;
+        }
+        // Most waits end within a few yields, and those need not read the clock.
+        let idle = if idle_turns < spins + 4 { Duration::ZERO } else { idle_since.get_or_insert_with(Instant::now).elapsed() };
+        if idle < YIELDING {
+            thread::yield_now();
+        } else {
+            listing.get_or_insert_with(|| Listing::new(kind)).update(describe());
+            thread::sleep((idle / OVERSLEEP).min(LONGEST_SLEEP));
+        }
+        if done() {
+            break;
+        }
+    }
+    if let Some(start) = start {
+        activity::waited_since(start);
+    }
+}
+
+/// A wait's entry in [`SLEEPERS`], by id.
+struct Listing(u64);
+
+impl Listing {
+    fn new(kind: Option<WaitKind>) -> Listing {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        sleepers().push(Sleeper { id, polls: 0, kind, text: String::new() });
+        Listing(id)
+    }
+
+    fn update(&self, text: String) {
+        if let Some(sleeper) = sleepers().iter_mut().find(|sleeper| sleeper.id == self.0) {
+            (sleeper.polls, sleeper.text) = (sleeper.polls + 1, text);
+        }
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        sleepers().retain(|sleeper| sleeper.id != self.0);
+    }
+}
