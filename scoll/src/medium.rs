@@ -1,0 +1,55 @@
+//! What the algorithms need from the job around them.
+
+use spml::wait::WaitKind;
+
+/// The size of each of the two halves of a stage, the buffer through which a member shows its node data
+/// that is small or private.
+pub(crate) const STAGE: usize = if usize::BITS == 64 { 64 << 10 } else { 16 << 10 };
+
+/// One PE's view of its job. PEs are numbered in the world, and memory by symmetric offset.
+///
+/// # Safety
+/// Windows must stay mapped, and each offset that a method returns must be usable in this PE's window.
+pub unsafe trait Medium {
+    /// This PE.
+    fn my_pe(&self) -> usize;
+
+    /// A number that the PEs which share memory with `pe` have in common.
+    fn node_of(&self, pe: usize) -> usize;
+
+    /// The window of a PE of this node.
+    fn window(&self, pe: usize) -> *mut u8;
+
+    /// The offset of `len` local bytes, if other PEs can address them.
+    fn shared_offset(&self, address: *const u8, len: usize) -> Option<usize>;
+
+    /// The offset of a new stage.
+    fn new_stage(&self) -> usize;
+
+    /// Makes a peer's scratch or stage, which ends at offset `end`, usable here.
+    fn reach(&self, end: usize);
+
+    /// Gives back a team's stage, and this PE's use of the scratch of each of `peers` (PE and offset).
+    fn retire(&self, stage: Option<usize>, peers: &mut dyn Iterator<Item = (usize, usize)>);
+
+    /// Waits until `done`.
+    fn wait(&self, kind: WaitKind, describe: &dyn Fn() -> String, done: impl FnMut() -> bool);
+
+    /// Sends a message to another node. Messages between two PEs keep their order.
+    fn send(&self, pe: usize, tag: u128, parts: &[&[u8]]);
+
+    /// Takes the oldest message from `pe` with `tag`.
+    fn try_receive(&self, pe: usize, tag: u128) -> Option<Vec<u8>>;
+
+    /// Starts a put.
+    ///
+    /// # Safety
+    /// Both ranges must be valid until the next [`Medium::quiet`].
+    unsafe fn put(&self, pe: usize, at: usize, source: *const u8, len: usize);
+
+    /// Completes the puts.
+    fn quiet(&self);
+
+    /// Ends the job.
+    fn fail(&self, message: &str) -> !;
+}
