@@ -150,6 +150,12 @@ impl Amo {
         }
     }
 
+    /// [`Amo::execute`], with the same orderings, on a 32-bit word of a loom model.
+    #[cfg(loom)]
+    pub fn execute_in_model(self, word: &loom::sync::atomic::AtomicU32) -> u64 {
+        execute!(self, word, u32)
+    }
+
     /// `AtomicU64` needs 8-byte alignment, but a locked instruction is atomic at any address.
     #[cfg(target_arch = "x86")]
     #[cold]
@@ -176,7 +182,7 @@ impl Amo {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
     use proptest::prelude::*;
@@ -202,6 +208,34 @@ mod tests {
             };
             prop_assert_eq!(actual.map(AtomicU64::into_inner), expected.map(AtomicU64::into_inner));
             prop_assert_eq!(fetched, if op == Op::Set { 0 } else { old });
+        }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use super::*;
+    use loom::cell::UnsafeCell;
+    use loom::sync::Arc;
+
+    /// A put with a signal is a copy and then an atomic, and a wait is a fetch.
+    #[test]
+    fn a_signal_publishes_the_put_before_it() {
+        for op in [Op::Set, Op::Add] {
+            loom::model(move || {
+                let shared = Arc::new((UnsafeCell::new(0), loom::sync::atomic::AtomicU32::new(0)));
+                let theirs = shared.clone();
+                loom::thread::spawn(move || {
+                    // SAFETY: loom fails the test if this races.
+                    theirs.0.with_mut(|data| unsafe { *data = 7 });
+                    Amo::new(op, Width::W32, 1).execute_in_model(&theirs.1);
+                });
+                while Amo::new(Op::Fetch, Width::W32, 0).execute_in_model(&shared.1) == 0 {
+                    loom::thread::yield_now();
+                }
+                // SAFETY: as above.
+                assert_eq!(shared.0.with(|data| unsafe { *data }), 7);
+            });
         }
     }
 }

@@ -138,6 +138,12 @@ impl Call {
         Call { site, signature: Signature { tag: kind as u64, size: size as u64, detail } }
     }
 
+    /// The routine that the program called.
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        self.site.name
+    }
+
     /// The same call, on elements of a type.
     #[inline]
     pub fn of(mut self, element: Element) -> Call {

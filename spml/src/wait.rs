@@ -53,8 +53,16 @@ pub(crate) fn configure(oversubscribed: bool, network: Option<&'static dyn Trans
 
 /// Serves the network once, if there is one. Returns whether anything happened.
 #[inline]
-pub fn progress() -> bool {
+fn progress() -> bool {
     NETWORK.get().is_some_and(|network| network.progress())
+}
+
+/// One turn of a wait that the program loops round by itself, as with `test`.
+#[inline]
+pub fn relax() {
+    if !progress() && SPIN_LIMIT.load(Relaxed) == 0 {
+        thread::yield_now();
+    }
 }
 
 /// Waits until the network has made `done` true.
@@ -85,29 +93,26 @@ fn wait_long(kind: Option<WaitKind>, describe: &dyn Fn() -> String, done: &mut d
     let start = activity::is_observed().then(Instant::now);
     // A turn that polls the network takes about as long as twenty that do not.
     let spins = NETWORK.get().map_or(0, |_| SPIN_LIMIT.load(Relaxed) / 20);
-    let (mut idle_turns, mut idle_since, mut listing) = (0u32, None, None);
+    let (mut turns, mut idle_turns, mut idle_since, mut listing) = (0u32, 0u32, None, None);
     loop {
-        let served = progress();
-        if done() {
-            break;
-        }
-        if served {
+        if progress() {
             (idle_turns, idle_since) = (0, None);
         }
-        idle_turns = idle_turns.saturating_add(1);
-        if idle_turns <= spins {
-            continue;
-        }
-        // Most waits end within a few yields, and those need not read the clock.
-        let idle = if idle_turns < spins + 4 { Duration::ZERO } else { idle_since.get_or_insert_with(Instant::now).elapsed() };
-        if idle < YIELDING {
-            thread::yield_now();
-        } else {
-            listing.get_or_insert_with(|| Listing::new(kind)).update(describe());
-            thread::sleep((idle / OVERSLEEP).min(LONGEST_SLEEP));
-        }
         if done() {
             break;
+        }
+        (turns, idle_turns) = (turns.wrapping_add(1), idle_turns.saturating_add(1));
+        // Most waits end within a few yields, and those need not read the clock.
+        let idle = (idle_turns > spins + 4).then(|| idle_since.get_or_insert_with(Instant::now).elapsed());
+        let sleep = idle.filter(|&idle| idle > YIELDING).map(|idle| (idle / OVERSLEEP).min(LONGEST_SLEEP));
+        // A PE that peers keep busy never sleeps, and must still be seen to wait.
+        if sleep.is_some() || turns.is_multiple_of(1 << 12) {
+            listing.get_or_insert_with(|| Listing::new(kind)).update(describe());
+        }
+        match sleep {
+            Some(duration) => thread::sleep(duration),
+            None if idle_turns > spins => thread::yield_now(),
+            None => {}
         }
     }
     if let Some(start) = start {

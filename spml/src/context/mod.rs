@@ -41,6 +41,7 @@ struct Stream {
 /// For the unsafe methods, `at` must be a symmetric offset with room for the transfer, aligned for a
 /// typed or atomic one. Local memory must be valid, and stay so as long as the [`Mode`] says. No Rust
 /// reference may cover the remote memory until the operation is complete.
+#[derive(Clone)]
 pub struct Context {
     /// By rank. It is a cache, and is empty if every operation must be routed.
     windows: Arc<[Window]>,

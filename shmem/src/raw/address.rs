@@ -1,0 +1,112 @@
+//! Checking a pointer and a count, and turning them into a symmetric offset and a size.
+
+use super::runtime;
+use memheap::Region;
+use spml::{Fabric, Strides};
+
+static HEAP: Region = Region::new();
+static GLOBALS: Region = Region::new();
+
+/// Makes the heap as it now is, and the globals, translate. With `None`, nothing does.
+pub(super) fn publish(fabric: Option<&Fabric>) {
+    let heap = fabric.map(|fabric| (fabric.own_window(), fabric.heap_len(), 0));
+    let globals = fabric.and_then(Fabric::globals).map(|globals| (globals.base, globals.len, globals.start));
+    for (region, extent) in [(&HEAP, heap), (&GLOBALS, globals)] {
+        let (base, len, start) = extent.unwrap_or_default();
+        region.set(base, len, start);
+    }
+}
+
+/// The offset of `len` symmetric bytes. It gives `Some` only while the runtime is initialized.
+#[inline(always)]
+pub fn try_locate(address: *const u8, len: usize) -> Option<usize> {
+    HEAP.offset_of(address, len).or_else(|| GLOBALS.offset_of(address, len))
+}
+
+/// The offset of `len` symmetric bytes, for the routine `call`. No bytes may have any address. If it
+/// returns, the runtime is initialized.
+///
+/// # Panics
+/// If the bytes are not all symmetric.
+#[inline(always)]
+pub fn locate(call: &'static str, address: *const u8, len: usize) -> usize {
+    match try_locate(address, len) {
+        Some(at) => at,
+        None if len == 0 && runtime::is_initialized() => 0,
+        None => refuse(call, address, len),
+    }
+}
+
+/// As [`locate`], and the address must be a multiple of `align`.
+#[inline(always)]
+pub fn locate_aligned(call: &'static str, address: *const u8, len: usize, align: usize) -> usize {
+    if !address.addr().is_multiple_of(align) && len > 0 {
+        misaligned(call, address, align);
+    }
+    locate(call, address, len)
+}
+
+/// As [`locate`], for the blocks of `strides` at `stride`.
+#[inline]
+pub fn locate_strided(call: &'static str, address: *const u8, strides: Strides, stride: usize) -> usize {
+    locate(call, address, strides.span(stride).unwrap_or(usize::MAX))
+}
+
+/// The size of `count` elements of `size` bytes.
+///
+/// # Panics
+/// If no object can be that large.
+#[inline(always)]
+#[track_caller]
+pub fn byte_len(call: &'static str, count: usize, size: usize) -> usize {
+    if count > isize::MAX as usize / size.max(1) {
+        too_large(call, count, size);
+    }
+    count * size
+}
+
+/// The shape of `count` blocks of `block` elements of `size` bytes, with strides in elements.
+///
+/// # Panics
+/// If a stride is less than a block, or either side is larger than any object.
+#[inline(always)]
+#[track_caller]
+pub fn byte_strides(call: &'static str, dest: isize, source: isize, block: usize, count: usize, size: usize) -> Strides {
+    if block == 0 || count == 0 {
+        return Strides { dest: 0, source: 0, block: 0, count: 0 };
+    }
+    let bytes = |stride: isize| usize::try_from(stride).ok().filter(|&stride| stride >= block)?.checked_mul(size);
+    let strides = bytes(dest).zip(bytes(source)).map(|(dest, source)| Strides { dest, source, block: block * size, count });
+    match strides.filter(|strides| strides.span(strides.dest.max(strides.source)).is_some_and(|span| span <= isize::MAX as usize)) {
+        Some(strides) => strides,
+        None => panic!(
+            "{call}: strides of {dest} (dest) and {source} (source) are not valid for {count} blocks; \
+             each must be at least the block's {block} elements, and the whole must fit in memory"
+        ),
+    }
+}
+
+#[cold]
+fn refuse(call: &'static str, address: *const u8, len: usize) -> ! {
+    runtime::context(call);
+    let inside = [(&HEAP, "symmetric heap"), (&GLOBALS, "globals")];
+    match inside.into_iter().find_map(|(region, name)| Some((region.room_at(address)?, name))) {
+        Some((room, name)) => panic!("{call}: {len} bytes at {address:p} run past the end of the {name}, {room} bytes on"),
+        None => panic!(
+            "{call}: address {address:p} is not symmetric; use memory from shmem_malloc, \
+             or a global or static variable of the executable"
+        ),
+    }
+}
+
+#[cold]
+fn misaligned(call: &'static str, address: *const u8, align: usize) -> ! {
+    runtime::context(call);
+    panic!("{call}: address {address:p} is misaligned; it must be a multiple of {align}")
+}
+
+#[cold]
+#[track_caller]
+fn too_large(call: &'static str, count: usize, size: usize) -> ! {
+    panic!("{call}: {count} elements of {size} bytes exceed the limit of {} bytes", isize::MAX)
+}

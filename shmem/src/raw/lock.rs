@@ -1,0 +1,179 @@
+//! First-come locks, each inside one word of 32 or 64 bits.
+//!
+//! The word that counts is the copy on the lock's *home* PE. Its lower half is the next ticket to draw
+//! and its upper half the ticket being served. Tickets count modulo half the range of their half. That
+//! leaves a spare bit, so a draw never carries into the upper half, and a release is one blind add.
+
+use super::watch::{relax_unless, wait_for};
+use atomic::{Amo, Op, Width};
+use scoll::Site;
+use spml::Context;
+use std::ptr;
+
+/// The arithmetic of a lock's word. `word` applies an atomic to it, and returns the old value.
+#[derive(Clone, Copy)]
+struct Tickets(Width);
+
+impl Tickets {
+    fn half(self) -> usize {
+        4 * self.0.bytes()
+    }
+
+    /// Tickets are equal modulo this. It must exceed the number of waiters.
+    fn period(self) -> u64 {
+        1 << (self.half() - 1)
+    }
+
+    /// How many will hold the lock before the owner of the ticket in the lower half of `drawn`.
+    fn ahead(self, drawn: u64, now: u64) -> u64 {
+        drawn.wrapping_sub(now >> self.half()) % self.period()
+    }
+
+    fn add(self, operand: u64) -> Amo {
+        Amo::new(Op::Add, self.0, operand)
+    }
+
+    fn read(self) -> Amo {
+        Amo::new(Op::Fetch, self.0, 0)
+    }
+
+    /// Whoever draws the period's last ticket clears the spare bit that this set.
+    fn wrap(self, drawn: u64, word: impl Fn(Amo) -> u64) {
+        if drawn % (2 * self.period()) == self.period() - 1 {
+            word(self.add(self.period().wrapping_neg()));
+        }
+    }
+
+    #[inline(always)]
+    fn acquire(self, word: impl Fn(Amo) -> u64, wait: impl FnOnce(&mut dyn FnMut() -> bool)) {
+        let drawn = word(self.add(1));
+        self.wrap(drawn, &word);
+        if self.ahead(drawn, drawn) > 0 {
+            wait(&mut || self.ahead(drawn, word(self.read())) == 0);
+        }
+    }
+
+    fn try_acquire(self, word: impl Fn(Amo) -> u64) -> bool {
+        let seen = word(self.read());
+        let draw = Amo { op: Op::CompareSwap, width: self.0, operand: seen + 1, compare: seen };
+        let acquired = self.ahead(seen, seen) == 0 && word(draw) == seen;
+        if acquired {
+            self.wrap(seen, word);
+        }
+        acquired
+    }
+
+    fn release(self) -> Amo {
+        self.add(1 << self.half())
+    }
+}
+
+/// Spreads locks over the PEs, so that an array of them has no hot spot.
+#[inline(always)]
+fn home(context: &Context, at: usize) -> usize {
+    let hash = (at as u32 / 4).wrapping_mul(0x9e37_79b9);
+    ((u64::from(hash) * context.members().len() as u64) >> 32) as usize
+}
+
+/// Takes the lock at offset `at`, after those who asked earlier.
+///
+/// # Safety
+/// `context` must be the default one. The word must be symmetric and aligned, and must have been zero
+/// on all PEs before these routines first used it.
+///
+/// # Panics
+/// If the word is too narrow to count the job's PEs.
+#[inline(always)]
+pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
+    let (tickets, pe) = (Tickets(width), home(context, at));
+    let limit = tickets.period() - 1;
+    assert!((context.members().len() as u64) < limit, "{}: a lock of this width serves fewer than {limit} PEs", site.name);
+    // SAFETY: the caller's promise.
+    let word = |amo| unsafe { context.fetch(site.name, at, amo, pe) };
+    tickets.acquire(word, |served| wait_for(site, &|| format!("the lock at offset {at}"), served));
+}
+
+/// Takes the lock if it is free, and returns whether it did.
+///
+/// # Safety
+/// As for [`set`].
+#[inline]
+pub unsafe fn test(context: &Context, call: &'static str, at: usize, width: Width) -> bool {
+    // SAFETY: the caller's promise.
+    relax_unless(Tickets(width).try_acquire(|amo| unsafe { context.fetch(call, at, amo, home(context, at)) }))
+}
+
+/// Completes the default context's operations, and releases the lock.
+///
+/// # Safety
+/// As for [`set`].
+#[inline(always)]
+pub unsafe fn clear(context: &Context, call: &'static str, at: usize, width: Width) {
+    context.drain(call);
+    // Earlier stores must be in memory before a NIC releases the lock for this PE.
+    context.fence(call);
+    // SAFETY: the caller's promise.
+    unsafe { context.update(call, at, Tickets(width).release(), home(context, at), ptr::null_mut()) };
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+    use std::collections::VecDeque;
+
+    #[test]
+    fn waiters_are_served_in_order_across_many_wraps() {
+        let (tickets, state, mut queue) = (Tickets(Width::W32), Cell::new(0), VecDeque::new());
+        let word = |amo: Amo| state.replace(amo.apply(state.get()));
+        for turn in 0..200_000 {
+            assert!(tickets.try_acquire(word));
+            for _ in 0..turn % 4 {
+                queue.push_back(state.get());
+                tickets.acquire(word, |served| assert!(!served()));
+            }
+            while let Some(drawn) = queue.pop_front() {
+                assert_eq!(tickets.ahead(drawn, state.get()), 1);
+                word(tickets.release());
+                assert_eq!(tickets.ahead(drawn, state.get()), 0);
+                assert!(!tickets.try_acquire(word));
+            }
+            word(tickets.release());
+        }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod tests {
+    use super::*;
+    use loom::cell::UnsafeCell;
+    use loom::sync::Arc;
+    use loom::sync::atomic::AtomicU32;
+
+    /// The word starts on the period's last ticket, so one of the two has to wrap it.
+    #[test]
+    fn the_lock_excludes_and_orders_its_holders() {
+        loom::model(|| {
+            let shared = Arc::new((AtomicU32::new(0x7fff_7fff), UnsafeCell::new(0)));
+            let hold = |(lock, count): &(AtomicU32, UnsafeCell<u32>)| {
+                let (tickets, word) = (Tickets(Width::W32), |amo: Amo| amo.execute_in_model(lock));
+                if !tickets.try_acquire(word) {
+                    tickets.acquire(word, |served| {
+                        while !served() {
+                            loom::thread::yield_now();
+                        }
+                    });
+                }
+                // SAFETY: loom fails the test if this races.
+                count.with_mut(|count| unsafe { *count += 1 });
+                word(tickets.release());
+            };
+            let theirs = shared.clone();
+            let other = loom::thread::spawn(move || hold(&theirs));
+            hold(&shared);
+            other.join().unwrap();
+            // SAFETY: the other thread has ended.
+            assert_eq!(shared.1.with(|count| unsafe { *count }), 2);
+        });
+    }
+}

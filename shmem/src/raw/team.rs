@@ -1,0 +1,83 @@
+//! A team: its collectives, its view of the default context, and its splits.
+
+use crate::{Error, Result};
+use scoll::{Call, Kind, Site};
+use spml::{Context, Members};
+use std::ops::Deref;
+
+/// One member's handle on a team. It dereferences to the collectives. Dropping it does not communicate.
+pub struct Team {
+    collectives: scoll::Team,
+    context: Context,
+    /// Whether it descends from the shared team, whose atomics are a domain of their own.
+    node_domain: bool,
+}
+
+impl Deref for Team {
+    type Target = scoll::Team;
+
+    #[inline]
+    fn deref(&self) -> &scoll::Team {
+        &self.collectives
+    }
+}
+
+impl Team {
+    pub(super) fn predefined(collectives: scoll::Team, context: Context, node_domain: bool) -> Team {
+        Team { collectives, context, node_domain }
+    }
+
+    /// The default context, with this team's numbers for PEs.
+    #[inline]
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// A new context. One thread at a time may use an `exclusive` one. Quiet it before dropping it.
+    pub fn new_context(&self, exclusive: bool) -> Context {
+        self.context.fork(exclusive, self.node_domain)
+    }
+
+    /// The rank in `other` of this team's `pe`.
+    pub fn translate(&self, pe: usize, other: &Team) -> Option<usize> {
+        other.members().rank_of(self.members().world_pe(pe)?)
+    }
+
+    /// Completes the default context's operations, and waits for all members. Collective.
+    #[inline(always)]
+    pub fn barrier(&self, call: Call) {
+        self.context.drain(call.name());
+        self.sync(call);
+    }
+
+    /// The team of ranks `start + i * stride`, for `i` below `size`, on its members. Collective.
+    pub fn split_strided(&self, site: Site, start: isize, stride: isize, size: isize) -> Result<Option<Team>> {
+        let members = self.members().strided(start.cast_unsigned(), stride, size.cast_unsigned());
+        let call = Call::new(site, Kind::Split, size.cast_unsigned(), (start as u64) << 32 | u64::from(stride as u32));
+        let team = self.split(call, members.clone())?;
+        members.map(|_| team).ok_or(Error::BadSplit { start, stride, size, parent: self.members().len() })
+    }
+
+    /// This PE's row and column, when the ranks fill rows of `xrange`. Collective.
+    pub fn split_2d(&self, site: Site, xrange: isize) -> Result<[Team; 2]> {
+        let (call, parent) = (Call::new(site, Kind::Split2d, xrange.cast_unsigned(), 0), self.members().len());
+        let Some(width) = usize::try_from(xrange).ok().filter(|&width| width > 0).map(|width| width.min(parent)) else {
+            self.sync(call);
+            return Err(Error::BadSplit { start: 0, stride: 1, size: xrange, parent });
+        };
+        let (x, first) = (self.rank() % width, self.rank() / width * width);
+        let row = self.split(call, self.members().strided(first, 1, width.min(parent - first)))?;
+        let column = self.split(call, self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width)))?;
+        Ok([row, column].map(|team| team.expect("a PE is in its own row and column")))
+    }
+
+    fn split(&self, call: Call, members: Option<Members>) -> Result<Option<Team>> {
+        let members = members.filter(|members| members.rank_of(self.context.fabric().my_pe()).is_some());
+        let child = self.collectives.split(call, members).ok_or(Error::TooManyTeams)?;
+        Ok(child.map(|collectives| Team {
+            context: self.context.view(collectives.members().clone()),
+            collectives,
+            node_domain: self.node_domain,
+        }))
+    }
+}

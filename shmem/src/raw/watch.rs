@@ -1,0 +1,200 @@
+//! Waiting for, and testing, this PE's own words.
+
+use super::from_bits;
+use atomic::{Amo, Op, Width};
+use bytemuck::Pod;
+use scoll::Site;
+use spml::activity;
+use spml::wait::{self, WaitKind};
+use std::cell::Cell;
+use std::fmt::{self, Display};
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Acquire;
+
+/// How a variable is compared with a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cmp {
+    /// Equal to it.
+    Eq,
+    /// Not equal to it.
+    Ne,
+    /// Greater than it.
+    Gt,
+    /// Greater than it, or equal.
+    Ge,
+    /// Less than it.
+    Lt,
+    /// Less than it, or equal.
+    Le,
+}
+
+impl Cmp {
+    /// Looks the answer up, which spares a loop over many words a branch on the comparison.
+    #[inline(always)]
+    fn holds<T: Ord>(self, variable: T, value: T) -> bool {
+        // From the lowest bit: whether less, equal and greater satisfy it.
+        let accepted: u8 = [0b010, 0b101, 0b100, 0b110, 0b001, 0b011][self as usize];
+        accepted >> (variable.cmp(&value) as i8 + 1) & 1 == 1
+    }
+}
+
+impl Display for Cmp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["==", "!=", ">", ">=", "<", "<="][*self as usize])
+    }
+}
+
+/// Reads a word of 2, 4 or 8 bytes, and makes visible what its writer ordered before it.
+///
+/// # Safety
+/// `word` must be aligned, and valid for reads and writes.
+#[inline(always)]
+pub unsafe fn load_acquire<T: Pod>(word: *const T) -> T {
+    let word = word.cast_mut();
+    // SAFETY: the caller's promise. Each load pairs with the release in the writer's atomic or fence.
+    unsafe {
+        match size_of::<T>() {
+            2 => bytemuck::cast(AtomicU16::from_ptr(word.cast()).load(Acquire)),
+            4 => bytemuck::cast(from_bits::<u32>(Amo::new(Op::Fetch, Width::W32, 0).execute(word.cast()))),
+            _ => bytemuck::cast(Amo::new(Op::Fetch, Width::W64, 0).execute(word.cast())),
+        }
+    }
+}
+
+/// Whether `*word cmp value`.
+///
+/// # Safety
+/// As for [`load_acquire`].
+#[inline]
+pub unsafe fn test<T: Pod + Ord>(word: *const T, cmp: Cmp, value: T) -> bool {
+    // SAFETY: the caller's promise.
+    relax_unless(cmp.holds(unsafe { load_acquire(word) }, value))
+}
+
+/// Waits until `*word cmp value`, and returns what the word held then.
+///
+/// # Safety
+/// As for [`load_acquire`].
+#[inline]
+pub unsafe fn wait_until<T: Pod + Ord + Display>(site: Site, word: *const T, cmp: Cmp, value: T) -> T {
+    // SAFETY: the caller's promise.
+    let (load, mut seen) = (|| unsafe { load_acquire(word) }, value);
+    wait_for(site, &|| format!("{word:p} {cmp} {value}, value {}", load()), || {
+        seen = load();
+        cmp.holds(seen, value)
+    });
+    seen
+}
+
+/// Waits for memory to change. `subject` says which, if that takes long.
+#[inline(always)]
+pub(super) fn wait_for(site: Site, subject: &dyn Fn() -> String, done: impl FnMut() -> bool) {
+    let describe = || format!("{} on {}{}", site.name, subject(), site.place());
+    activity::during(site.name, None, 0, || wait::described(Some(WaitKind::Memory), &describe, done));
+}
+
+/// A program that fails a test usually tries again at once.
+#[inline(always)]
+pub(super) fn relax_unless(met: bool) -> bool {
+    if !met {
+        wait::relax();
+    }
+    met
+}
+
+/// A condition on each of an array's words.
+pub struct Watch<T, V> {
+    words: *const T,
+    len: usize,
+    cmp: Cmp,
+    value: V,
+}
+
+impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
+    /// Word `i` is compared with `value(i)`, or is left out if that is `None`.
+    ///
+    /// # Safety
+    /// Each of the `len` words must suit [`load_acquire`] for as long as the watch is used.
+    #[inline]
+    pub unsafe fn new(words: *const T, len: usize, cmp: Cmp, value: V) -> Self {
+        Watch { words, len, cmp, value }
+    }
+
+    /// `None` for a word that is left out.
+    #[inline(always)]
+    fn met(&self, index: usize) -> Option<bool> {
+        // SAFETY: the promise made to `new`; every index here is below `len`.
+        (self.value)(index).map(|value| self.cmp.holds(unsafe { load_acquire(self.words.add(index)) }, value))
+    }
+
+    fn is_empty(&self) -> bool {
+        (0..self.len).all(|index| (self.value)(index).is_none())
+    }
+
+    fn wait(&self, site: Site, done: impl FnMut() -> bool) {
+        if !self.is_empty() {
+            wait_for(site, &|| format!("{} words at {:p}", self.len, self.words), done);
+        }
+    }
+
+    /// The search starts at a random word, so that none that matches is passed over for ever.
+    fn find_any(&self) -> Option<usize> {
+        thread_local!(static SEED: Cell<u32> = const { Cell::new(0) });
+        SEED.set(SEED.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
+        let start = ((u64::from(SEED.get()) * self.len.min(u32::MAX as usize) as u64) >> 32) as usize;
+        (start..self.len).chain(0..start).find(|&index| self.met(index) == Some(true))
+    }
+
+    fn find_some(&self, found: &mut impl FnMut(usize, usize)) -> usize {
+        let matching = (0..self.len).filter(|&index| self.met(index) == Some(true));
+        matching.enumerate().map(|(place, index)| found(place, index)).count()
+    }
+
+    /// Whether every word meets its condition.
+    pub fn test_all(&self) -> bool {
+        relax_unless((0..self.len).all(|index| self.met(index) != Some(false)))
+    }
+
+    /// The index of some word that meets its condition.
+    pub fn test_any(&self) -> Option<usize> {
+        let found = self.find_any();
+        relax_unless(found.is_some());
+        found
+    }
+
+    /// Calls `found(place, index)` for the words that meet their conditions, and counts them.
+    pub fn test_some(&self, mut found: impl FnMut(usize, usize)) -> usize {
+        let count = self.find_some(&mut found);
+        relax_unless(count > 0);
+        count
+    }
+
+    /// Waits until each word has met its condition.
+    pub fn wait_all(&self, site: Site) {
+        let mut next = 0;
+        self.wait(site, || {
+            next = (next..self.len).find(|&index| self.met(index) == Some(false)).unwrap_or(self.len);
+            next == self.len
+        });
+    }
+
+    /// As [`Watch::test_any`], but gives `None` only if all words are left out.
+    pub fn wait_any(&self, site: Site) -> Option<usize> {
+        let mut found = None;
+        self.wait(site, || {
+            found = self.find_any();
+            found.is_some()
+        });
+        found
+    }
+
+    /// As [`Watch::test_some`], but gives zero only if all words are left out.
+    pub fn wait_some(&self, site: Site, mut found: impl FnMut(usize, usize)) -> usize {
+        let mut count = 0;
+        self.wait(site, || {
+            count = self.find_some(&mut found);
+            count > 0
+        });
+        count
+    }
+}
