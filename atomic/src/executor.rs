@@ -74,7 +74,11 @@ mod tests {
             (false, NicAtomics::Global, Width::W64, [CallerCpu, TargetNic]),
         ] {
             let domain = Domain { one_node, nic };
-            assert_eq!([true, false].map(|mapped| domain.executor(width, mapped)), expected, "{domain:?} {width:?}");
+            assert_eq!(
+                [true, false].map(|mapped| domain.executor(width, mapped)),
+                expected,
+                "{domain:?} {width:?}"
+            );
         }
     }
 }

@@ -27,7 +27,8 @@ pub enum Op {
 
 impl Op {
     /// Every operation, indexed by its discriminant.
-    pub const ALL: [Op; 8] = [Op::Fetch, Op::Set, Op::Swap, Op::CompareSwap, Op::Add, Op::And, Op::Or, Op::Xor];
+    pub const ALL: [Op; 8] =
+        [Op::Fetch, Op::Set, Op::Swap, Op::CompareSwap, Op::Add, Op::And, Op::Or, Op::Xor];
 }
 
 /// The size of the word. The discriminant is that size in bytes.
@@ -101,7 +102,8 @@ macro_rules! execute {
             }
             Op::Swap => word.swap(operand, AcqRel),
             Op::CompareSwap => {
-                let (Ok(old) | Err(old)) = word.compare_exchange($amo.compare as $int, operand, AcqRel, Acquire);
+                let (Ok(old) | Err(old)) =
+                    word.compare_exchange($amo.compare as $int, operand, AcqRel, Acquire);
                 old
             }
             Op::Add => word.fetch_add(operand, AcqRel),

@@ -24,7 +24,9 @@ fn group_limit(groups: &str, root: &Path) -> Option<u64> {
     });
     files
         .flat_map(|(mount, group, file)| {
-            Path::new(group.trim_start_matches('/')).ancestors().map(move |group| mount.join(group).join(file))
+            Path::new(group.trim_start_matches('/'))
+                .ancestors()
+                .map(move |group| mount.join(group).join(file))
         })
         .filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok())
         .min()
@@ -37,13 +39,16 @@ mod tests {
     #[test]
     fn the_tightest_ancestor_sets_the_limit() {
         let root = std::env::temp_dir().join(format!("oxshmem-cgroup-{}", std::process::id()));
-        for (file, limit) in
-            [("job/memory.max", "5000\n"), ("job/step/memory.max", "max\n"), ("memory/old/memory.limit_in_bytes", "70\n")]
-        {
+        for (file, limit) in [
+            ("job/memory.max", "5000\n"),
+            ("job/step/memory.max", "max\n"),
+            ("memory/old/memory.limit_in_bytes", "70\n"),
+        ] {
             fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
             fs::write(root.join(file), limit).unwrap();
         }
-        let limits = ["0::/job/step\n", "4:memory:/old\n1:cpu:/job\n0::/\n", "0::/\n"].map(|text| group_limit(text, &root));
+        let limits = ["0::/job/step\n", "4:memory:/old\n1:cpu:/job\n0::/\n", "0::/\n"]
+            .map(|text| group_limit(text, &root));
         fs::remove_dir_all(&root).unwrap();
         assert_eq!(limits, [Some(5000), Some(70), None]);
     }

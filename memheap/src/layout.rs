@@ -29,7 +29,8 @@ impl Layout {
     /// can be that large.
     pub fn new(heap: usize, globals: usize) -> Option<Layout> {
         let arena = (heap / 16).max(if usize::BITS == 64 { 128 * STEP } else { 4 * STEP });
-        let [heap, arena, globals] = [heap.max(1), arena, globals].map(|len| len.checked_next_multiple_of(STEP));
+        let [heap, arena, globals] =
+            [heap.max(1), arena, globals].map(|len| len.checked_next_multiple_of(STEP));
         let layout = Layout { heap: heap?, arena: arena?, globals: globals? };
         let total = layout.heap.checked_add(layout.arena)?.checked_add(layout.globals)?;
         (total < UNMAPPED - MAX_ALIGN).then_some(layout)
@@ -94,7 +95,9 @@ impl Drop for Probe {
 /// Reserves `len` bytes of addresses, with no memory behind them.
 pub(crate) fn reserve(len: usize) -> rustix::io::Result<*mut libc::c_void> {
     // SAFETY: the kernel chooses the address, so nothing is replaced.
-    unsafe { mm::mmap_anonymous(ptr::null_mut(), len, ProtFlags::empty(), MapFlags::PRIVATE | MapFlags::NORESERVE) }
+    unsafe {
+        mm::mmap_anonymous(ptr::null_mut(), len, ProtFlags::empty(), MapFlags::PRIVATE | MapFlags::NORESERVE)
+    }
 }
 
 #[cfg(test)]
@@ -103,7 +106,10 @@ mod tests {
 
     #[test]
     fn a_heap_that_fits_is_rounded_up_and_one_that_does_not_is_cut() {
-        assert_eq!(Layout::largest(3 << 20, 1, 2, 0).map(|layout| (layout.heap, layout.globals)), Some((2 * STEP, STEP)));
+        assert_eq!(
+            Layout::largest(3 << 20, 1, 2, 0).map(|layout| (layout.heap, layout.globals)),
+            Some((2 * STEP, STEP))
+        );
         assert_eq!(Layout::largest(1, 0, usize::MAX / STEP, 0), None);
         assert_eq!(Layout::new(usize::MAX, 0), None);
     }

@@ -37,7 +37,14 @@ impl NodeMemory {
         let base = layout::reserve(len + MAX_ALIGN)?.map_addr(|start| start.next_multiple_of(MAX_ALIGN));
         // SAFETY: the range lies inside the reservation just made.
         unsafe {
-            mm::mmap(base, len, ProtFlags::empty(), MapFlags::SHARED | MapFlags::FIXED | MapFlags::NORESERVE, &file, 0)?;
+            mm::mmap(
+                base,
+                len,
+                ProtFlags::empty(),
+                MapFlags::SHARED | MapFlags::FIXED | MapFlags::NORESERVE,
+                &file,
+                0,
+            )?;
             // A core dump would otherwise fault in every page of every window.
             mm::madvise(base, len, Advice::LinuxDontDump)?;
         }
@@ -78,6 +85,11 @@ impl NodeMemory {
     /// Zeroes a range of this PE's window, and gives its whole pages back to the kernel.
     pub fn discard(&self, range: Range<usize>) -> io::Result<()> {
         let (file, position) = self.position(range.start);
-        Ok(fs::fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, position, range.len() as u64)?)
+        Ok(fs::fallocate(
+            file,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            position,
+            range.len() as u64,
+        )?)
     }
 }

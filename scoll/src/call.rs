@@ -32,7 +32,8 @@ impl Site {
 
     /// " at FILE:LINE", or nothing.
     pub fn place(&self) -> String {
-        self.location.map_or_else(String::new, |location| format!(" at {}:{}", location.file(), location.line()))
+        self.location
+            .map_or_else(String::new, |location| format!(" at {}:{}", location.file(), location.line()))
     }
 }
 
@@ -95,7 +96,23 @@ macro_rules! elements {
     };
 }
 
-elements!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, LongDouble, Complex<f32>, Complex<f64>);
+elements!(
+    i8,
+    i16,
+    i32,
+    i64,
+    isize,
+    u8,
+    u16,
+    u32,
+    u64,
+    usize,
+    f32,
+    f64,
+    LongDouble,
+    Complex<f32>,
+    Complex<f64>
+);
 
 const OPERATORS: [&str; 8] = ["user-defined", "and", "or", "xor", "min", "max", "sum", "prod"];
 

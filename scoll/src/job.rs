@@ -52,7 +52,8 @@ impl Job {
     /// The job of the default `context`, with its world team and its shared team. Call it once.
     pub fn start(context: Context) -> spml::Result<(&'static Job, [Team; 2])> {
         let fabric = context.fabric();
-        let arena = Arena { blocks: Allocator::new(fabric.layout().arena), retiring: Vec::new(), next_sweep: 0 };
+        let arena =
+            Arena { blocks: Allocator::new(fabric.layout().arena), retiring: Vec::new(), next_sweep: 0 };
         let job = Job { context, arena: Mutex::new(arena), next_id: AtomicU64::new(PREDEFINED.len() as u64) };
         let job: &'static Job = Box::leak(Box::new(job));
         fabric.open_arena(fabric.layout().arena_start() + PREDEFINED.len() * size_of::<Scratch>())?;
@@ -86,9 +87,13 @@ impl Job {
         });
 
         let find = |pe| {
-            let next = |&offset: &usize| Some(self.scratch(pe, offset).next_set.load(Acquire)).filter(|&next| next != 0);
+            let next = |&offset: &usize| {
+                Some(self.scratch(pe, offset).next_set.load(Acquire)).filter(|&next| next != 0)
+            };
             let mut sets = std::iter::successors(next(&head), next);
-            sets.find(|&offset| self.scratch(pe, offset).id.each_ref().map(|word| word.load(Relaxed)) == halves)
+            sets.find(|&offset| {
+                self.scratch(pe, offset).id.each_ref().map(|word| word.load(Relaxed)) == halves
+            })
         };
         Team::new(self, members, id, |pe| {
             let describe = || format!("{} on an active set that PE {pe} has not entered", site.name);
@@ -145,7 +150,9 @@ impl Job {
 
     fn exhausted(&self) -> ! {
         let size = Bytes(self.context.fabric().layout().arena as u64);
-        pmi::job::fail(&format!("the {size} of team scratch are used up; destroy some teams, or raise SHMEM_SYMMETRIC_SIZE"))
+        pmi::job::fail(&format!(
+            "the {size} of team scratch are used up; destroy some teams, or raise SHMEM_SYMMETRIC_SIZE"
+        ))
     }
 }
 

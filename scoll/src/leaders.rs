@@ -142,13 +142,15 @@ impl<M: Medium> Leader<'_, M> {
             // Each block travels in the steps that are the bits of its distance (Bruck).
             for hop in self.doublings() {
                 let moving = || (1..count).filter(|distance| distance & hop != 0);
-                let message = self.shift(hop, &moving().map(|distance| &*blocks[distance]).collect::<Vec<_>>().concat());
+                let message = self
+                    .shift(hop, &moving().map(|distance| &*blocks[distance]).collect::<Vec<_>>().concat());
                 let mut rest = &*message;
                 for distance in moving() {
                     let travelled = distance % (2 * hop);
                     let [from, to] = [self.after(travelled), self.before(distance - travelled)];
                     let block;
-                    (block, rest) = rest.split_at(self.nodes.ranks(from).len() * self.nodes.ranks(to).len() * len);
+                    (block, rest) =
+                        rest.split_at(self.nodes.ranks(from).len() * self.nodes.ranks(to).len() * len);
                     block.clone_into(&mut blocks[distance]);
                 }
             }

@@ -1,1 +1,3 @@
-pub(crate) fn is_held_elsewhere() -> bool { false }
+pub(crate) fn is_held_elsewhere() -> bool {
+    false
+}

@@ -131,7 +131,9 @@ pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
     unsafe {
         match strides.block {
             0 => {}
-            block if block == strides.dest && block == strides.source => bytes(dest, source, block * strides.count),
+            block if block == strides.dest && block == strides.source => {
+                bytes(dest, source, block * strides.count)
+            }
             1 => blocks(dest, source, strides, 1),
             2 => blocks(dest, source, strides, 2),
             4 => blocks(dest, source, strides, 4),

@@ -26,7 +26,8 @@ impl Members {
     /// The members with ranks `start + i * stride`, for `i` below `len`. `None` unless those are
     /// distinct ranks, and there is at least one.
     pub fn strided(&self, start: usize, stride: isize, len: usize) -> Option<Members> {
-        let last = start.checked_add_signed(stride.checked_mul(isize::try_from(len.checked_sub(1)?).ok()?)?)?;
+        let last =
+            start.checked_add_signed(stride.checked_mul(isize::try_from(len.checked_sub(1)?).ok()?)?)?;
         (start < self.len && last < self.len && (stride != 0 || len == 1)).then(|| Members {
             list: self.list.clone(),
             start: self.place(start),
@@ -56,7 +57,8 @@ impl Members {
     /// The rank of a world PE, if it is a member.
     pub fn rank_of(&self, pe: usize) -> Option<usize> {
         let place = self.list.as_ref().map_or(Some(pe), |list| list.binary_search(&pe).ok())?;
-        let rank = usize::try_from(place.wrapping_sub(self.start).cast_signed().checked_div(self.stride)?).ok()?;
+        let rank =
+            usize::try_from(place.wrapping_sub(self.start).cast_signed().checked_div(self.stride)?).ok()?;
         (self.world_pe(rank)? == pe).then_some(rank)
     }
 
@@ -75,9 +77,12 @@ mod tests {
         for pe in 0..12 {
             assert_eq!(members.rank_of(pe), model.iter().position(|&member| member == pe));
         }
-        for (start, stride, len) in (0..8).flat_map(|a| (-4..5).flat_map(move |b| (0..8).map(move |c| (a, b, c)))) {
+        for (start, stride, len) in
+            (0..8).flat_map(|a| (-4..5).flat_map(move |b| (0..8).map(move |c| (a, b, c))))
+        {
             let picked = (0..len).map(|i| model.get(usize::try_from(start + i * stride).ok()?).copied());
-            let expected = picked.collect::<Option<Vec<_>>>().filter(|_| len == 1 || (len > 1 && stride != 0));
+            let expected =
+                picked.collect::<Option<Vec<_>>>().filter(|_| len == 1 || (len > 1 && stride != 0));
             let child = members.strided(start.cast_unsigned(), stride, len.cast_unsigned());
             assert_eq!(child.as_ref().map(|child| child.iter().collect()), expected);
             if let (Some(child), Some(expected), 1..) = (child, expected, depth) {

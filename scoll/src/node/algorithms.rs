@@ -53,8 +53,16 @@ impl<M: Medium> Step<'_, M> {
 
     /// Folds the `len` bytes of the first `members` members into `dest`. With none, it stores zeros.
     #[inline(always)]
-    pub unsafe fn fold_first(&self, members: usize, dest: *mut u8, source: *const u8, len: usize, by: &Reduction) {
-        let mine = Rows { grain: by.size, lendable: !overlap(dest, len, source, len), ..Rows::one(source, len) };
+    pub unsafe fn fold_first(
+        &self,
+        members: usize,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        by: &Reduction,
+    ) {
+        let mine =
+            Rows { grain: by.size, lendable: !overlap(dest, len, source, len), ..Rows::one(source, len) };
         // SAFETY: the caller's promise, and the view has these columns of every row.
         unsafe { self.share(mine, |view| fold(view, 0..members, view.columns.clone(), dest, by)) };
     }
@@ -93,7 +101,13 @@ impl<M: Medium> Step<'_, M> {
 
 /// Folds `columns` of the members at `places`, in that order, into the same columns of `dest`.
 #[inline(always)]
-unsafe fn fold(view: &View, places: impl Iterator<Item = usize> + Clone, columns: Range<usize>, dest: *mut u8, by: &Reduction) {
+unsafe fn fold(
+    view: &View,
+    places: impl Iterator<Item = usize> + Clone,
+    columns: Range<usize>,
+    dest: *mut u8,
+    by: &Reduction,
+) {
     let mut start = columns.start;
     while start < columns.end {
         let rest = columns.end - start;

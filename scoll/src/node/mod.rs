@@ -162,7 +162,8 @@ impl<M: Medium> Step<'_, M> {
     /// `mine` must describe readable memory.
     #[inline(always)]
     pub unsafe fn share(&self, mine: Rows, mut visit: impl FnMut(&View)) {
-        let view = |round, location| View { columns: 0..mine.longest, peers: &self.node.peers, round, location };
+        let view =
+            |round, location| View { columns: 0..mine.longest, peers: &self.node.peers, round, location };
         if self.node.peers.len() == 1 {
             visit(&view(0, Location::Own(mine.data)));
         } else if mine.rows * mine.longest <= INLINE {
@@ -199,7 +200,9 @@ impl<M: Medium> Step<'_, M> {
             let block = columns.end.min(mine.len).saturating_sub(start);
             let strides = spml::Strides { dest: columns.len(), source: mine.len, block, count: mine.rows };
             // SAFETY: the caller vouches for the data, and the columns fit the half.
-            unsafe { copy::strided(peers[self.node.me].window.add(half), mine.data.wrapping_add(start), strides) };
+            unsafe {
+                copy::strided(peers[self.node.me].window.add(half), mine.data.wrapping_add(start), strides)
+            };
             let round = self.offer(half);
             peers.iter().for_each(|peer| self.medium.reach(peer.offered(round) + STAGE));
             visit(&view(columns, round));

@@ -46,7 +46,9 @@ impl Grouping {
 
     /// The ranks on `node`, in order.
     pub fn ranks(&self, node: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
-        self.ranks[self.starts[node] as usize..self.starts[node + 1] as usize].iter().map(|&rank| rank as usize)
+        self.ranks[self.starts[node] as usize..self.starts[node + 1] as usize]
+            .iter()
+            .map(|&rank| rank as usize)
     }
 
     /// Every rank, node after node.

@@ -27,7 +27,11 @@ pub(super) struct Levels<'a, M> {
 impl<M: Medium> Levels<'_, M> {
     /// Runs `work` if this member leads its node.
     fn lead<R: Default>(&self, nodes: &Grouping, work: impl FnOnce(Leader<M>) -> R) -> R {
-        if self.step.node.me == 0 { work(Leader { step: &self.step, nodes, tag: self.tag }) } else { R::default() }
+        if self.step.node.me == 0 {
+            work(Leader { step: &self.step, nodes, tag: self.tag })
+        } else {
+            R::default()
+        }
     }
 
     /// The data of the node's members, end to end, on the leader. Member `rank` has `len(rank)` bytes.
@@ -74,7 +78,11 @@ impl<M: Medium> Levels<'_, M> {
         unsafe {
             let Some(nodes) = self.nodes else { return self.step.broadcast(dest, source, len, root) };
             let data = self.to_leader(source, |rank| if rank == root { len } else { 0 });
-            self.hand_out(dest, &self.lead(nodes, |leader| leader.broadcast(data, len, nodes.node_of(root))), len);
+            self.hand_out(
+                dest,
+                &self.lead(nodes, |leader| leader.broadcast(data, len, nodes.node_of(root))),
+                len,
+            );
         }
     }
 
@@ -100,14 +108,25 @@ impl<M: Medium> Levels<'_, M> {
 
     /// Puts each member's data at `start(rank)..start(rank + 1)` of `dest`.
     #[inline(always)]
-    unsafe fn concatenate(&self, dest: *mut u8, source: *const u8, longest: usize, start: impl Fn(usize) -> usize) {
+    unsafe fn concatenate(
+        &self,
+        dest: *mut u8,
+        source: *const u8,
+        longest: usize,
+        start: impl Fn(usize) -> usize,
+    ) {
         let (len, total) = (|rank| start(rank + 1) - start(rank), start(self.members.len()));
         let target = |rank| (dest.wrapping_add(start(rank)), len(rank));
         // SAFETY: the caller's promise.
         unsafe {
             let Some(nodes) = self.nodes else {
-                let lendable = ptr::eq(source, target(self.rank).0) || !overlap(dest, total, source, len(self.rank));
-                return self.step.gather(Rows { len: len(self.rank), lendable, ..Rows::one(source, longest) }, 0, target);
+                let lendable =
+                    ptr::eq(source, target(self.rank).0) || !overlap(dest, total, source, len(self.rank));
+                return self.step.gather(
+                    Rows { len: len(self.rank), lendable, ..Rows::one(source, longest) },
+                    0,
+                    target,
+                );
             };
             let data = self.to_leader(source, len);
             self.lead(nodes, |leader| {
@@ -165,7 +184,9 @@ impl<M: Medium> Levels<'_, M> {
     unsafe fn alltoall_by_leaders(&self, nodes: &Grouping, dest: *mut u8, source: *const u8, len: usize) {
         let (node, row) = (self.step.node, self.members.len() * len);
         // A node's block for another holds, for each of its members, that member's block for each of the other's.
-        let cells = |to| (0..node.peers.len()).flat_map(move |from| nodes.ranks(to).map(move |to| from * row + to * len));
+        let cells = |to| {
+            (0..node.peers.len()).flat_map(move |from| nodes.ranks(to).map(move |to| from * row + to * len))
+        };
         // SAFETY: the caller's promise.
         let sources = unsafe { self.to_leader(source, |_| row) };
         let dests = self.lead(nodes, |leader| {
@@ -173,12 +194,20 @@ impl<M: Medium> Levels<'_, M> {
             let blocks = leader.alltoall((0..nodes.count()).map(block).collect(), len);
             let mut dests = sources;
             for (from, block) in blocks.iter().enumerate() {
-                let places = nodes.ranks(from).flat_map(|rank| (0..node.peers.len()).map(move |to| to * row + rank * len));
-                places.enumerate().for_each(|(cell, at)| dests[at..at + len].copy_from_slice(&block[cell * len..][..len]));
+                let places = nodes
+                    .ranks(from)
+                    .flat_map(|rank| (0..node.peers.len()).map(move |to| to * row + rank * len));
+                places
+                    .enumerate()
+                    .for_each(|(cell, at)| dests[at..at + len].copy_from_slice(&block[cell * len..][..len]));
             }
             dests
         });
-        let mine = Rows { rows: node.peers.len(), len: if node.me == 0 { row } else { 0 }, ..Rows::one(dests.as_ptr(), row) };
+        let mine = Rows {
+            rows: node.peers.len(),
+            len: if node.me == 0 { row } else { 0 },
+            ..Rows::one(dests.as_ptr(), row)
+        };
         // SAFETY: the caller vouches for `dest`, and the leader has a row for each member.
         unsafe { self.step.gather(mine, node.me, |place| (dest, if place == 0 { row } else { 0 })) };
     }
@@ -197,7 +226,9 @@ impl<M: Medium> Levels<'_, M> {
     #[inline(never)]
     unsafe fn finish_reduce(&self, nodes: &Grouping, dest: *mut u8, len: usize, by: &Reduction) {
         // SAFETY: the caller's promise.
-        unsafe { self.hand_out(dest, &self.lead(nodes, |leader| leader.reduce(padded(dest, len, len), by)), len) };
+        unsafe {
+            self.hand_out(dest, &self.lead(nodes, |leader| leader.reduce(padded(dest, len, len), by)), len)
+        };
     }
 
     pub unsafe fn scan(&self, dest: *mut u8, source: *const u8, len: usize, by: &Reduction, scan: Scan) {
@@ -211,7 +242,11 @@ impl<M: Medium> Levels<'_, M> {
             if small {
                 let mut all = vec![0; count * len];
                 self.fcollect(all.as_mut_ptr(), source, len);
-                return copy::bytes(dest, by.folded((0..folded).map(|rank| &all[rank * len..]), len).as_ptr(), len);
+                return copy::bytes(
+                    dest,
+                    by.folded((0..folded).map(|rank| &all[rank * len..]), len).as_ptr(),
+                    len,
+                );
             }
             // Transpose, so that each member scans one part of every member's data, and transpose back.
             let part = (len / by.size).div_ceil(count) * by.size;

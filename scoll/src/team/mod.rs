@@ -48,9 +48,15 @@ pub struct Team<M: Medium = &'static Job> {
 
 impl<M: Medium> Team<M> {
     /// A team whose members on this node have zeroed flags at the offsets that `scratch` gives for their PEs.
-    pub(crate) fn new(medium: M, members: Members, id: u128, mut scratch: impl FnMut(usize) -> usize) -> Team<M> {
+    pub(crate) fn new(
+        medium: M,
+        members: Members,
+        id: u128,
+        mut scratch: impl FnMut(usize) -> usize,
+    ) -> Team<M> {
         let my_pe = medium.my_pe();
-        let on_node = members.iter().enumerate().filter(|&(_, pe)| medium.node_of(pe) == medium.node_of(my_pe));
+        let on_node =
+            members.iter().enumerate().filter(|&(_, pe)| medium.node_of(pe) == medium.node_of(my_pe));
         let peers = on_node.map(|(rank, pe)| {
             let window = medium.window(pe);
             Peer { rank, pe, window, flags: window.wrapping_add(scratch(pe)).cast() }
@@ -102,7 +108,13 @@ impl<M: Medium> Team<M> {
         let serial = self.serial.get() + 1;
         self.serial.set(serial);
         let step = Step { medium: &self.medium, call: &call, serial, node: &self.node };
-        let levels = Levels { step, nodes: self.nodes.as_ref(), members: &self.members, rank: self.rank, tag: self.id };
+        let levels = Levels {
+            step,
+            nodes: self.nodes.as_ref(),
+            members: &self.members,
+            rank: self.rank,
+            tag: self.id,
+        };
         let unwinding = Unwinding(&self.medium);
         let result = activity::during(call.site.name, None, bytes, || steps(&levels));
         mem::forget(unwinding);
@@ -122,10 +134,17 @@ impl<M: Medium> Team<M> {
     }
 
     /// The fold of every member's `value`, as a part of `call`.
-    pub fn agree<T: bytemuck::Pod>(&self, call: Call, mut value: T, operator: impl crate::op::Operator<T>) -> T {
+    pub fn agree<T: bytemuck::Pod>(
+        &self,
+        call: Call,
+        mut value: T,
+        operator: impl crate::op::Operator<T>,
+    ) -> T {
         let data = (&raw mut value).cast();
         // SAFETY: `data` is one `T`.
-        self.run(call, 0, |levels| unsafe { levels.reduce(data, data, size_of::<T>(), &Reduction::new(&operator)) });
+        self.run(call, 0, |levels| unsafe {
+            levels.reduce(data, data, size_of::<T>(), &Reduction::new(&operator))
+        });
         value
     }
 
@@ -137,7 +156,9 @@ impl<M: Medium> Team<M> {
             result.as_mut_ptr()
         };
         // SAFETY: `data` is a slice, and `dest` makes room.
-        self.run(call, 0, |levels| unsafe { levels.collect(dest, data.as_ptr(), if self.rank == root { data.len() } else { 0 }) });
+        self.run(call, 0, |levels| unsafe {
+            levels.collect(dest, data.as_ptr(), if self.rank == root { data.len() } else { 0 })
+        });
         result
     }
 }
@@ -149,37 +170,77 @@ impl<M: Medium> Team<M> {
     /// # Panics
     /// If `root` is not a rank.
     #[track_caller]
-    pub unsafe fn broadcast(&self, site: Site, element: Element, dest: *mut u8, source: *const u8, len: usize, root: usize) {
+    pub unsafe fn broadcast(
+        &self,
+        site: Site,
+        element: Element,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        root: usize,
+    ) {
         let (name, last) = (site.name, self.members.len() - 1);
-        assert!(root <= last, "{name}: root {} is out of range; use a PE from 0 to {last}", root.cast_signed());
+        assert!(
+            root <= last,
+            "{name}: root {} is out of range; use a PE from 0 to {last}",
+            root.cast_signed()
+        );
         let call = Call::new(site, Kind::Broadcast, len, root as u64).of(element);
         // SAFETY: the caller's promise.
         self.run(call, len, |levels| unsafe { levels.broadcast(dest, source, len, root) });
     }
 
     /// Concatenates every member's `len` bytes, in order of rank.
-    pub unsafe fn fcollect(&self, site: Site, element: Element, dest: *mut u8, source: *const u8, len: usize) {
+    pub unsafe fn fcollect(
+        &self,
+        site: Site,
+        element: Element,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+    ) {
         let call = Call::new(site, Kind::Fcollect, len, 0).of(element);
         // SAFETY: the caller's promise.
         self.run(call, len, |levels| unsafe { levels.fcollect(dest, source, len) });
     }
 
     /// As [`Team::fcollect`], but `len` may differ between members. `dest` is told the total.
-    pub unsafe fn collect(&self, site: Site, element: Element, dest: impl FnOnce(usize) -> *mut u8, source: *const u8, len: usize) {
+    pub unsafe fn collect(
+        &self,
+        site: Site,
+        element: Element,
+        dest: impl FnOnce(usize) -> *mut u8,
+        source: *const u8,
+        len: usize,
+    ) {
         let call = Call::new(site, Kind::Collect, 0, 0).of(element);
         // SAFETY: the caller's promise.
         self.run(call, len, |levels| unsafe { levels.collect(dest, source, len) });
     }
 
     /// Makes block `j` of member `i`'s `source` block `i` of member `j`'s `dest`. A block has `len` bytes.
-    pub unsafe fn alltoall(&self, site: Site, element: Element, dest: *mut u8, source: *const u8, len: usize) {
+    pub unsafe fn alltoall(
+        &self,
+        site: Site,
+        element: Element,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+    ) {
         let call = Call::new(site, Kind::Alltoall, len, 0).of(element);
         // SAFETY: the caller's promise.
         self.run(call, len * self.members.len(), |levels| unsafe { levels.alltoall(dest, source, len) });
     }
 
     /// As [`Team::alltoall`], on elements spread by `strides`, whose `count` covers all members' blocks.
-    pub unsafe fn alltoalls(&self, site: Site, element: Element, dest: *mut u8, source: *const u8, strides: Strides) {
+    pub unsafe fn alltoalls(
+        &self,
+        site: Site,
+        element: Element,
+        dest: *mut u8,
+        source: *const u8,
+        strides: Strides,
+    ) {
         let (block, len) = (strides.block, strides.block * strides.count);
         // SAFETY: the caller vouches for the strided sides, and `packed` has room for all elements.
         unsafe {
@@ -203,14 +264,28 @@ impl<M: Medium> Team<M> {
     pub unsafe fn reduce(&self, site: Site, by: &Reduction, dest: *mut u8, source: *const u8, len: usize) {
         check_apart_or_equal(site, dest, source, len);
         // SAFETY: the caller's promise.
-        self.run(by.call(site, Kind::Reduce, len), len, |levels| unsafe { levels.reduce(dest, source, len, by) });
+        self.run(by.call(site, Kind::Reduce, len), len, |levels| unsafe {
+            levels.reduce(dest, source, len, by)
+        });
     }
 
     /// As [`Team::reduce`], over the members up to this one.
     #[track_caller]
-    pub unsafe fn scan(&self, site: Site, by: &Reduction, scan: Scan, dest: *mut u8, source: *const u8, len: usize) {
+    pub unsafe fn scan(
+        &self,
+        site: Site,
+        by: &Reduction,
+        scan: Scan,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+    ) {
         check_apart_or_equal(site, dest, source, len);
-        let call = by.call(site, if scan == Scan::Inclusive { Kind::InclusiveScan } else { Kind::ExclusiveScan }, len);
+        let call = by.call(
+            site,
+            if scan == Scan::Inclusive { Kind::InclusiveScan } else { Kind::ExclusiveScan },
+            len,
+        );
         // SAFETY: the caller's promise.
         self.run(call, len, |levels| unsafe { levels.scan(dest, source, len, by, scan) });
     }

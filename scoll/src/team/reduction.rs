@@ -24,9 +24,17 @@ impl<'a> Reduction<'a> {
     #[inline(always)]
     pub fn new<T: Pod, O: Operator<T>>(operator: &'a O) -> Reduction<'a> {
         const { assert!(size_of::<T>() > 0 && size_of::<T>() <= STAGE / 4, "an element has 1 byte to 4 KiB") };
-        unsafe fn kernel<T: Pod, O: Operator<T>>(operator: *const (), dest: *mut u8, a: *const u8, b: *const u8, len: usize) {
+        unsafe fn kernel<T: Pod, O: Operator<T>>(
+            operator: *const (),
+            dest: *mut u8,
+            a: *const u8,
+            b: *const u8,
+            len: usize,
+        ) {
             // SAFETY: `operator` is the borrowed `O`, and `Reduction::fold` has `combine`'s contract.
-            unsafe { combine::<T, O>(&*operator.cast(), dest.cast(), a.cast(), b.cast(), len / size_of::<T>()) };
+            unsafe {
+                combine::<T, O>(&*operator.cast(), dest.cast(), a.cast(), b.cast(), len / size_of::<T>())
+            };
         }
         Reduction {
             size: size_of::<T>(),

@@ -50,7 +50,12 @@ const fn variable(
 }
 
 /// A variable that other code reads or sets.
-const fn listed(name: &'static str, values: &'static str, default: &'static str, help: &'static str) -> Variable {
+const fn listed(
+    name: &'static str,
+    values: &'static str,
+    default: &'static str,
+    help: &'static str,
+) -> Variable {
     variable(name, values, default, help, |_, _| Some(()))
 }
 
@@ -96,7 +101,9 @@ pub const VARIABLES: &[Variable] = &[
         "auto or cpu",
         "auto",
         "cpu keeps every atomic off the NIC: faster on a node, slower between nodes.",
-        |config, value| set(&mut config.fabric.nic_atomics, choose(value, &[("auto", true), ("cpu", false)])?),
+        |config, value| {
+            set(&mut config.fabric.nic_atomics, choose(value, &[("auto", true), ("cpu", false)])?)
+        },
     ),
     variable(
         "SHMEM_TCP_INTERFACE",
@@ -136,15 +143,24 @@ pub const VARIABLES: &[Variable] = &[
         "The port's GID.",
         |config, value| set(&mut config.fabric.gid_index, Some(value.parse().ok()?)),
     ),
-    variable("SHMEM_VERSION", ANY, "off", "Prints the version at start-up.", |config, _| set(&mut config.version, true))
-        .or("SMA_VERSION"),
-    variable("SHMEM_INFO", ANY, "off", "Prints these variables at start-up.", |config, _| set(&mut config.info, true))
-        .or("SMA_INFO"),
+    variable("SHMEM_VERSION", ANY, "off", "Prints the version at start-up.", |config, _| {
+        set(&mut config.version, true)
+    })
+    .or("SMA_VERSION"),
+    variable("SHMEM_INFO", ANY, "off", "Prints these variables at start-up.", |config, _| {
+        set(&mut config.info, true)
+    })
+    .or("SMA_INFO"),
     variable("SHMEM_DEBUG", ANY, "off", "Prints each PE's node, heap limit and transport.", |config, _| {
         set(&mut config.debug, true)
     })
     .or("SMA_DEBUG"),
-    listed("SHMEM_TEST_LAUNCHER", "a command that takes -n", "built in", "The launcher of `shmem::testing` jobs."),
+    listed(
+        "SHMEM_TEST_LAUNCHER",
+        "a command that takes -n",
+        "built in",
+        "The launcher of `shmem::testing` jobs.",
+    ),
     listed("SHMEM_RANK", "a PE", "set by oshrun", "This PE's number, for scripts and profilers."),
     listed("SHMEM_SIZE", COUNT, "set by oshrun", "The number of PEs."),
     listed("SHMEM_LOCAL_RANK", "a PE", "set by oshrun", "This PE's number on its host."),

@@ -2,7 +2,8 @@
 
 /// Parses `number[suffix[anything]]`, rounding up.
 pub(super) fn parse(text: &str) -> Option<u64> {
-    let is_exponent = |at: usize| text[at + 1..].starts_with(|next: char| next.is_ascii_digit() || "+-".contains(next));
+    let is_exponent =
+        |at: usize| text[at + 1..].starts_with(|next: char| next.is_ascii_digit() || "+-".contains(next));
     let suffix = text.char_indices().find(|&(at, letter)| match letter {
         'e' | 'E' => !is_exponent(at),
         _ => letter.is_alphabetic(),

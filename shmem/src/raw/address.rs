@@ -71,13 +71,28 @@ pub fn byte_len(call: &'static str, count: usize, size: usize) -> usize {
 /// If a stride is less than a block, or either side is larger than any object.
 #[inline(always)]
 #[track_caller]
-pub fn byte_strides(call: &'static str, dest: isize, source: isize, block: usize, count: usize, size: usize) -> Strides {
+pub fn byte_strides(
+    call: &'static str,
+    dest: isize,
+    source: isize,
+    block: usize,
+    count: usize,
+    size: usize,
+) -> Strides {
     if block == 0 || count == 0 {
         return Strides { dest: 0, source: 0, block: 0, count: 0 };
     }
-    let bytes = |stride: isize| usize::try_from(stride).ok().filter(|&stride| stride >= block)?.checked_mul(size);
-    let strides = bytes(dest).zip(bytes(source)).map(|(dest, source)| Strides { dest, source, block: block * size, count });
-    match strides.filter(|strides| strides.span(strides.dest.max(strides.source)).is_some_and(|span| span <= isize::MAX as usize)) {
+    let bytes =
+        |stride: isize| usize::try_from(stride).ok().filter(|&stride| stride >= block)?.checked_mul(size);
+    let strides = bytes(dest).zip(bytes(source)).map(|(dest, source)| Strides {
+        dest,
+        source,
+        block: block * size,
+        count,
+    });
+    match strides.filter(|strides| {
+        strides.span(strides.dest.max(strides.source)).is_some_and(|span| span <= isize::MAX as usize)
+    }) {
         Some(strides) => strides,
         None => panic!(
             "{call}: strides of {dest} (dest) and {source} (source) are not valid for {count} blocks; \
@@ -91,7 +106,9 @@ fn refuse(call: &'static str, address: *const u8, len: usize) -> ! {
     runtime::context(call);
     let inside = [(&HEAP, "symmetric heap"), (&GLOBALS, "globals")];
     match inside.into_iter().find_map(|(region, name)| Some((region.room_at(address)?, name))) {
-        Some((room, name)) => panic!("{call}: {len} bytes at {address:p} run past the end of the {name}, {room} bytes on"),
+        Some((room, name)) => {
+            panic!("{call}: {len} bytes at {address:p} run past the end of the {name}, {room} bytes on")
+        }
         None => panic!(
             "{call}: address {address:p} is not symmetric; use memory from shmem_malloc, \
              or a global or static variable of the executable"

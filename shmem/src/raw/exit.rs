@@ -36,10 +36,12 @@ pub(super) fn install_hooks(language: Language) {
             return previous(info);
         }
         let payload = info.payload();
-        let text = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
+        let text =
+            payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref().copied());
         let text = text.unwrap_or("a panic");
         let (Language::Rust, Some(location)) = (language, info.location()) else { pmi::job::fail(text) };
-        let backtrace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let backtrace =
+            Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
         let backtrace = backtrace.map_or_else(String::new, |trace| format!("\n{trace}"));
         pmi::job::fail_with(PANIC_STATUS, &format!("panicked at {location}: {text}{backtrace}"));
     }));
@@ -67,7 +69,8 @@ extern "C" fn finalize_at_exit() {
         return;
     }
     // In Rust, the thread that holds the world may be in one of its collectives.
-    if PE.get().is_some_and(|&(_, language)| language == Language::Rust) && crate::world::is_held_elsewhere() {
+    if PE.get().is_some_and(|&(_, language)| language == Language::Rust) && crate::world::is_held_elsewhere()
+    {
         pmi::job::exit_all(0);
     }
     // SAFETY: the program is over.

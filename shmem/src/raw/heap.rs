@@ -53,15 +53,23 @@ impl Heap {
     }
 
     /// Finds a block and makes sure that segments cover it.
-    fn allocate(&mut self, world: &Team, call: Call, len: usize, align: usize, zeroed: bool) -> Result<usize> {
+    fn allocate(
+        &mut self,
+        world: &Team,
+        call: Call,
+        len: usize,
+        align: usize,
+        zeroed: bool,
+    ) -> Result<usize> {
         if !align.is_power_of_two() || align > MAX_ALIGN {
             return Err(Error::Alignment(align));
         }
         let at = self.blocks.allocate(len, align).ok_or_else(|| {
-            let [wanted, in_use, limit] = [len, self.blocks.in_use(), self.fabric.layout().heap].map(|len| Bytes(len as u64));
+            let [wanted, in_use, limit] =
+                [len, self.blocks.in_use(), self.fabric.layout().heap].map(|len| Bytes(len as u64));
             Error::HeapExhausted { wanted, in_use, limit }
         })?;
-        self.cover(world, call).inspect_err(|_| drop(self.blocks.free(at)))?;
+        self.cover(world, call).inspect_err(|_| _ = self.blocks.free(at))?;
         if zeroed {
             self.zero(at..at + len);
         }
@@ -69,7 +77,14 @@ impl Heap {
         Ok(at)
     }
 
-    fn reallocate(&mut self, world: &Team, call: Call, at: usize, old_len: usize, len: usize) -> Result<usize> {
+    fn reallocate(
+        &mut self,
+        world: &Team,
+        call: Call,
+        at: usize,
+        old_len: usize,
+        len: usize,
+    ) -> Result<usize> {
         if self.blocks.resize(at, len) {
             self.cover(world, call).inspect_err(|_| assert!(self.blocks.resize(at, old_len)))?;
             self.untouched = self.untouched.max(self.blocks.top());
@@ -94,7 +109,8 @@ impl Heap {
             address::publish(Some(self.fabric));
             return Ok(());
         }
-        let reason = grown.map(|segment| self.fabric.shrink_heap(segment)).err().map(|error| error.to_string());
+        let reason =
+            grown.map(|segment| self.fabric.shrink_heap(segment)).err().map(|error| error.to_string());
         let reason = world.announce(call, reason.unwrap_or_default().as_bytes(), failed);
         Err(spml::Error::OnPe { pe: failed, reason: String::from_utf8_lossy(&reason).into_owned() }.into())
     }
@@ -103,7 +119,10 @@ impl Heap {
     fn block_at(&self, site: Site, address: *const u8) -> (usize, usize) {
         let at = address.addr().wrapping_sub(self.fabric.own_window().addr());
         let Some(len) = self.blocks.len_of(at) else {
-            panic!("{}: {address:p} is not a block of the symmetric heap: it is freed already, or was never allocated", site.name)
+            panic!(
+                "{}: {address:p} is not a block of the symmetric heap: it is freed already, or was never allocated",
+                site.name
+            )
         };
         (at, len)
     }
@@ -115,9 +134,17 @@ impl Heap {
 #[allow(clippy::missing_safety_doc, reason = "the block's documentation has it")]
 impl Runtime {
     /// Allocates `len` bytes at a multiple of `align`, and ends with a barrier.
-    pub unsafe fn allocate(&self, site: Site, element: Element, len: usize, align: usize, zeroed: bool) -> Result<*mut u8> {
+    pub unsafe fn allocate(
+        &self,
+        site: Site,
+        element: Element,
+        len: usize,
+        align: usize,
+        zeroed: bool,
+    ) -> Result<*mut u8> {
         // SAFETY: the caller's promise.
-        let (world, call) = (unsafe { self.world() }, Call::new(site, Kind::Allocate, len, align as u64).of(element));
+        let (world, call) =
+            (unsafe { self.world() }, Call::new(site, Kind::Allocate, len, align as u64).of(element));
         let at = self.heap.borrow_mut().allocate(world, call, len, align, zeroed);
         world.barrier(call);
         Ok(self.fabric().own_window().wrapping_add(at?))

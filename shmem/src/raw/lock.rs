@@ -87,7 +87,11 @@ fn home(context: &Context, at: usize) -> usize {
 pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
     let (tickets, pe) = (Tickets(width), home(context, at));
     let limit = tickets.period() - 1;
-    assert!((context.members().len() as u64) < limit, "{}: a lock of this width serves fewer than {limit} PEs", site.name);
+    assert!(
+        (context.members().len() as u64) < limit,
+        "{}: a lock of this width serves fewer than {limit} PEs",
+        site.name
+    );
     // SAFETY: the caller's promise.
     let word = |amo| unsafe { context.fetch(site.name, at, amo, pe) };
     tickets.acquire(word, |served| wait_for(site, &|| format!("the lock at offset {at}"), served));

@@ -138,7 +138,9 @@ fn uninitialized(call: &'static str) -> ! {
 impl Runtime {
     fn start(language: Language) -> Result<Runtime> {
         let config = Config::from_env()?;
-        let fabric = status::starting_threads(|| Fabric::start(&config.fabric, language == Language::C, status::report))?;
+        let fabric = status::starting_threads(|| {
+            Fabric::start(&config.fabric, language == Language::C, status::report)
+        })?;
         exit::install_hooks(language);
         introduce(&config, fabric);
         let (job, [world, shared]) = Job::start(Context::world(fabric))?;
@@ -185,25 +187,40 @@ impl Runtime {
     /// # Panics
     /// If the set is not within the world, or this PE is not in it.
     #[inline]
-    pub unsafe fn active_set(&self, site: Site, [start, log_stride, size]: [i32; 3], channel: Option<usize>) -> &scoll::Team {
-        if (start, log_stride, channel) == (0, 0, None) && usize::try_from(size) == Ok(self.fabric().n_pes()) {
+    pub unsafe fn active_set(
+        &self,
+        site: Site,
+        [start, log_stride, size]: [i32; 3],
+        channel: Option<usize>,
+    ) -> &scoll::Team {
+        if (start, log_stride, channel) == (0, 0, None) && usize::try_from(size) == Ok(self.fabric().n_pes())
+        {
             return &self.world;
         }
         self.hidden_team(site, [start, log_stride, size], channel)
     }
 
-    fn hidden_team(&self, site: Site, set @ [start, log_stride, size]: [i32; 3], channel: Option<usize>) -> &scoll::Team {
+    fn hidden_team(
+        &self,
+        site: Site,
+        set @ [start, log_stride, size]: [i32; 3],
+        channel: Option<usize>,
+    ) -> &scoll::Team {
         let (me, n_pes) = (self.fabric().my_pe(), self.fabric().n_pes());
         let members = || {
             let stride = 1isize.checked_shl(log_stride.try_into().ok().filter(|&shift| shift < 31)?)?;
             Members::world(n_pes).strided(start.try_into().ok()?, stride, size.try_into().ok()?)
         };
         let Some(members) = members().filter(|members| members.rank_of(me).is_some()) else {
-            panic!("{}: the active set {set:?} (start, log stride, size) must hold this PE and lie within {n_pes} PEs", site.name)
+            panic!(
+                "{}: the active set {set:?} (start, log stride, size) must hold this PE and lie within {n_pes} PEs",
+                site.name
+            )
         };
         // A channel is the offset of a `long`, so its low bits are zero.
         let channel = channel.map_or(0, |offset| (offset as u64 >> 2) + 1) & (u64::MAX >> 5);
-        let key = u128::from(channel) << 67 | (log_stride as u128) << 62 | (start as u128) << 31 | size as u128;
+        let key =
+            u128::from(channel) << 67 | (log_stride as u128) << 62 | (start as u128) << 31 | size as u128;
         let sets = || self.active_sets.lock().unwrap_or_else(PoisonError::into_inner);
         let known = sets().get(&key).copied();
         known.unwrap_or_else(|| {
@@ -224,7 +241,12 @@ fn introduce(config: &Config, fabric: &Fabric) {
     }
     if config.debug {
         let (me, node, heap) = (fabric.my_pe(), fabric.node().len(), Bytes(fabric.layout().heap as u64));
-        let network = fabric.network().map_or_else(|| "none".to_owned(), |network| format!("{network:?}").to_lowercase());
-        eprintln!("oxshmem: PE {me} of {}: {node} on its node, heap limit {heap}, network {network}", fabric.n_pes());
+        let network = fabric
+            .network()
+            .map_or_else(|| "none".to_owned(), |network| format!("{network:?}").to_lowercase());
+        eprintln!(
+            "oxshmem: PE {me} of {}: {node} on its node, heap limit {heap}, network {network}",
+            fabric.n_pes()
+        );
     }
 }

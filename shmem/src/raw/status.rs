@@ -33,10 +33,17 @@ pub(super) fn report() -> Status {
     // The PE is stuck only if nothing of it can still act: no thread, and no operation on its way.
     let waiting = || {
         let kinds = sleepers.iter().map(|sleeper| sleeper.kind).collect::<Option<Vec<_>>>()?;
-        let kind = [WaitKind::Leaving, WaitKind::Memory, WaitKind::Collective].into_iter().find(|kind| kinds.contains(kind))?;
+        let kind = [WaitKind::Leaving, WaitKind::Memory, WaitKind::Collective]
+            .into_iter()
+            .find(|kind| kinds.contains(kind))?;
         let all_wait = kind == WaitKind::Leaving || threads()? <= sleepers.len() + BYSTANDERS.load(Relaxed);
-        let (id, polls) = (sleepers.iter().map(|sleeper| sleeper.id), sleepers.iter().map(|sleeper| sleeper.polls));
-        (all_wait && runtime::fabric()?.is_idle()).then_some(Waiting { id: id.max()?, polls: polls.min()?, kind })
+        let (id, polls) =
+            (sleepers.iter().map(|sleeper| sleeper.id), sleepers.iter().map(|sleeper| sleeper.polls));
+        (all_wait && runtime::fabric()?.is_idle()).then_some(Waiting {
+            id: id.max()?,
+            polls: polls.min()?,
+            kind,
+        })
     };
     Status { text, waiting: waiting() }
 }

@@ -51,23 +51,38 @@ impl Team {
     }
 
     /// The team of ranks `start + i * stride`, for `i` below `size`, on its members. Collective.
-    pub fn split_strided(&self, site: Site, start: isize, stride: isize, size: isize) -> Result<Option<Team>> {
+    pub fn split_strided(
+        &self,
+        site: Site,
+        start: isize,
+        stride: isize,
+        size: isize,
+    ) -> Result<Option<Team>> {
         let members = self.members().strided(start.cast_unsigned(), stride, size.cast_unsigned());
-        let call = Call::new(site, Kind::Split, size.cast_unsigned(), (start as u64) << 32 | u64::from(stride as u32));
+        let call = Call::new(
+            site,
+            Kind::Split,
+            size.cast_unsigned(),
+            (start as u64) << 32 | u64::from(stride as u32),
+        );
         let team = self.split(call, members.clone())?;
         members.map(|_| team).ok_or(Error::BadSplit { start, stride, size, parent: self.members().len() })
     }
 
     /// This PE's row and column, when the ranks fill rows of `xrange`. Collective.
     pub fn split_2d(&self, site: Site, xrange: isize) -> Result<[Team; 2]> {
-        let (call, parent) = (Call::new(site, Kind::Split2d, xrange.cast_unsigned(), 0), self.members().len());
-        let Some(width) = usize::try_from(xrange).ok().filter(|&width| width > 0).map(|width| width.min(parent)) else {
+        let (call, parent) =
+            (Call::new(site, Kind::Split2d, xrange.cast_unsigned(), 0), self.members().len());
+        let Some(width) =
+            usize::try_from(xrange).ok().filter(|&width| width > 0).map(|width| width.min(parent))
+        else {
             self.sync(call);
             return Err(Error::BadSplit { start: 0, stride: 1, size: xrange, parent });
         };
         let (x, first) = (self.rank() % width, self.rank() / width * width);
         let row = self.split(call, self.members().strided(first, 1, width.min(parent - first)))?;
-        let column = self.split(call, self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width)))?;
+        let column =
+            self.split(call, self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width)))?;
         Ok([row, column].map(|team| team.expect("a PE is in its own row and column")))
     }
 

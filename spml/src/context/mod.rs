@@ -82,9 +82,15 @@ impl Context {
         }
     }
 
-    fn new(fabric: &'static Fabric, members: Members, domain: Domain, stream: Option<Arc<Stream>>) -> Context {
+    fn new(
+        fabric: &'static Fabric,
+        members: Members,
+        domain: Domain,
+        stream: Option<Arc<Stream>>,
+    ) -> Context {
         let window = |pe| Window(fabric.window(pe).unwrap_or_default());
-        let windows: Arc<[Window]> = members.iter().filter(|_| !activity::is_observed()).map(window).collect();
+        let windows: Arc<[Window]> =
+            members.iter().filter(|_| !activity::is_observed()).map(window).collect();
         let by_cpu = domain.executor(Width::W64, true) == Executor::CallerCpu;
         Context {
             wide_atomic_windows: if by_cpu { windows.clone() } else { Arc::default() },
@@ -166,7 +172,15 @@ impl Context {
     /// Copies `len` bytes to `pe`.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn put(&self, call: &'static str, at: usize, source: *const u8, len: usize, pe: usize, mode: Mode) {
+    pub unsafe fn put(
+        &self,
+        call: &'static str,
+        at: usize,
+        source: *const u8,
+        len: usize,
+        pe: usize,
+        mode: Mode,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near(at, pe) {
@@ -179,7 +193,15 @@ impl Context {
     /// Copies `len` bytes from `pe`.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn get(&self, call: &'static str, dest: *mut u8, at: usize, len: usize, pe: usize, mode: Mode) {
+    pub unsafe fn get(
+        &self,
+        call: &'static str,
+        dest: *mut u8,
+        at: usize,
+        len: usize,
+        pe: usize,
+        mode: Mode,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near(at, pe) {
@@ -218,7 +240,14 @@ impl Context {
     /// Copies blocks to `pe`.
     #[inline]
     #[track_caller]
-    pub unsafe fn put_strided(&self, call: &'static str, at: usize, source: *const u8, strides: Strides, pe: usize) {
+    pub unsafe fn put_strided(
+        &self,
+        call: &'static str,
+        at: usize,
+        source: *const u8,
+        strides: Strides,
+        pe: usize,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near(at, pe) {
@@ -231,7 +260,14 @@ impl Context {
     /// Copies blocks from `pe`.
     #[inline]
     #[track_caller]
-    pub unsafe fn get_strided(&self, call: &'static str, dest: *mut u8, at: usize, strides: Strides, pe: usize) {
+    pub unsafe fn get_strided(
+        &self,
+        call: &'static str,
+        dest: *mut u8,
+        at: usize,
+        strides: Strides,
+        pe: usize,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near(at, pe) {

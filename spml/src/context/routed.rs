@@ -65,7 +65,15 @@ impl Context {
 
     #[inline(never)]
     #[track_caller]
-    pub(super) unsafe fn put_routed(&self, call: &'static str, at: usize, source: *const u8, len: usize, pe: usize, mode: Mode) {
+    pub(super) unsafe fn put_routed(
+        &self,
+        call: &'static str,
+        at: usize,
+        source: *const u8,
+        len: usize,
+        pe: usize,
+        mode: Mode,
+    ) {
         // SAFETY: the caller's promise.
         self.transfer(call, pe, len, |target| unsafe {
             match self.fabric.mapped(at, target) {
@@ -77,7 +85,15 @@ impl Context {
 
     #[inline(never)]
     #[track_caller]
-    pub(super) unsafe fn get_routed(&self, call: &'static str, dest: *mut u8, at: usize, len: usize, pe: usize, mode: Mode) {
+    pub(super) unsafe fn get_routed(
+        &self,
+        call: &'static str,
+        dest: *mut u8,
+        at: usize,
+        len: usize,
+        pe: usize,
+        mode: Mode,
+    ) {
         // SAFETY: the caller's promise.
         self.transfer(call, pe, len, |target| unsafe {
             match self.fabric.mapped(at, target) {
@@ -108,7 +124,14 @@ impl Context {
 
     #[inline(never)]
     #[track_caller]
-    pub(super) unsafe fn put_strided_routed(&self, call: &'static str, at: usize, source: *const u8, strides: Strides, pe: usize) {
+    pub(super) unsafe fn put_strided_routed(
+        &self,
+        call: &'static str,
+        at: usize,
+        source: *const u8,
+        strides: Strides,
+        pe: usize,
+    ) {
         // SAFETY: the caller's promise.
         self.transfer(call, pe, strides.block * strides.count, |target| unsafe {
             match self.fabric.mapped(at, target) {
@@ -120,7 +143,14 @@ impl Context {
 
     #[inline(never)]
     #[track_caller]
-    pub(super) unsafe fn get_strided_routed(&self, call: &'static str, dest: *mut u8, at: usize, strides: Strides, pe: usize) {
+    pub(super) unsafe fn get_strided_routed(
+        &self,
+        call: &'static str,
+        dest: *mut u8,
+        at: usize,
+        strides: Strides,
+        pe: usize,
+    ) {
         // SAFETY: the caller's promise.
         self.transfer(call, pe, strides.block * strides.count, |target| unsafe {
             match self.fabric.mapped(at, target) {
@@ -146,7 +176,9 @@ impl Context {
         let target = self.world_pe(call, pe);
         // SAFETY: the caller's promise.
         activity::during(call, Some(target), len + amo.width.bytes(), || unsafe {
-            if let (None, Route::Lane(by)) = (self.fabric.mapped(at, target), self.route(word, amo.width, target)) {
+            if let (None, Route::Lane(by)) =
+                (self.fabric.mapped(at, target), self.route(word, amo.width, target))
+            {
                 let signal = Signal { at: word, amo, by };
                 return self.post(target, |lane| lane.put_signal(target, at, source, len, mode, signal));
             }
@@ -172,7 +204,14 @@ impl Context {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    pub(super) unsafe fn update_routed(&self, call: &'static str, at: usize, amo: Amo, pe: usize, old: *mut u8) {
+    pub(super) unsafe fn update_routed(
+        &self,
+        call: &'static str,
+        at: usize,
+        amo: Amo,
+        pe: usize,
+        old: *mut u8,
+    ) {
         // SAFETY: the caller's promise.
         self.transfer(call, pe, amo.width.bytes(), |target| unsafe {
             match self.route(at, amo.width, target) {

@@ -134,7 +134,9 @@ impl Fabric {
         let end = len.max(start + start / 4).next_multiple_of(STEP).min(self.layout.heap);
         self.memory.open(start..end).map_err(Error::system("grow the symmetric heap"))?;
         let segment = self.segments.push(start, end - start, self.own_window().wrapping_add(start));
-        self.network.map_or(Ok(()), |network| network.register(segment)).inspect_err(|_| self.segments.pop())?;
+        self.network
+            .map_or(Ok(()), |network| network.register(segment))
+            .inspect_err(|_| self.segments.pop())?;
         self.heap_len.store(end, Relaxed);
         Ok(segment)
     }

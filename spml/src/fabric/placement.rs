@@ -13,11 +13,17 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    pub fn new(me: usize, n_pes: usize, node_size: Option<usize>, host_of: impl Fn(usize) -> usize) -> Placement {
+    pub fn new(
+        me: usize,
+        n_pes: usize,
+        node_size: Option<usize>,
+        host_of: impl Fn(usize) -> usize,
+    ) -> Placement {
         let mut nodes = HashMap::new();
         let seat = |pe| {
             let unused = u32::try_from(nodes.len()).expect("PMI counts PEs in an int");
-            let (node, seated) = nodes.entry((host_of(pe), node_size.map(|size| pe / size))).or_insert((unused, 0));
+            let (node, seated) =
+                nodes.entry((host_of(pe), node_size.map(|size| pe / size))).or_insert((unused, 0));
             *seated += 1;
             (*node, *seated - 1)
         };

@@ -42,11 +42,17 @@ impl Fabric {
     /// Joins the job, maps the node's memory and opens the network. It is collective, and is called once
     /// in a process. With `symmetric_globals`, the executable's globals become a segment. `status` answers
     /// when the job asks what this PE is doing.
-    pub fn start(options: &Options, symmetric_globals: bool, status: fn() -> Status) -> Result<&'static Fabric> {
+    pub fn start(
+        options: &Options,
+        symmetric_globals: bool,
+        status: fn() -> Status,
+    ) -> Result<&'static Fabric> {
         // This comes first, as joining may start a thread.
         let globals = symmetric_globals.then(Globals::find);
-        let mut joining =
-            Joining::join(&JoinOptions { interface: options.interface.clone(), link_timeout: options.link_timeout })?;
+        let mut joining = Joining::join(&JoinOptions {
+            interface: options.interface.clone(),
+            link_timeout: options.link_timeout,
+        })?;
         let plan = take_census(&mut joining, options, globals.as_ref())?;
         let layout = agree_on_layout(&mut joining, options, &plan)?;
         let memory = share_memory(&mut joining, layout, &plan.placement)?;
@@ -78,8 +84,16 @@ impl Fabric {
         if symmetric_globals {
             let (file, position) = fabric.memory.position(0);
             // SAFETY: that is the heap's mapping, its accessible length and its place in the file.
-            unsafe { memheap::private_in_children(fabric.own_window(), layout.heap, &fabric.heap_len, file, position) }
-.map_err(Error::system("prepare the heap for fork"))?;
+            unsafe {
+                memheap::private_in_children(
+                    fabric.own_window(),
+                    layout.heap,
+                    &fabric.heap_len,
+                    file,
+                    position,
+                )
+            }
+            .map_err(Error::system("prepare the heap for fork"))?;
         }
         wait::configure(plan.oversubscribed, network);
         joining.watch(status)?;
@@ -98,7 +112,9 @@ fn agree<T>(joining: &mut Joining, outcome: Result<T>) -> Result<T> {
 fn take_census(joining: &mut Joining, options: &Options, globals: Option<&Globals>) -> Result<Plan> {
     let allowed = sched_getaffinity(None).map_err(Error::system("read the CPU affinity"))?;
     let mut cores = [0; 4];
-    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).for_each(|core| cores[core / 64 % 4] |= 1 << (core % 64));
+    (0..CpuSet::MAX_CPU)
+        .filter(|&core| allowed.is_set(core))
+        .for_each(|core| cores[core / 64 % 4] |= 1 << (core % 64));
     let all = joining.allgather(Census {
         cores,
         node_size: options.node_size.unwrap_or(usize::MAX),
@@ -109,7 +125,8 @@ fn take_census(joining: &mut Joining, options: &Options, globals: Option<&Global
 
     let (me, hosts) = (joining.rank(), joining.hosts());
     let on_host: Vec<_> = (0..all.len()).filter(|&pe| hosts.host_of(pe) == hosts.host_of(me)).collect();
-    let host_cores = (0..cores.len()).map(|word| on_host.iter().fold(0, |used, &pe| used | all[pe].cores[word]));
+    let host_cores =
+        (0..cores.len()).map(|word| on_host.iter().fold(0, |used, &pe| used | all[pe].cores[word]));
     let node_size = all.iter().map(|pe| pe.node_size).min();
     Ok(Plan {
         placement: Placement::new(me, all.len(), node_size, |pe| hosts.host_of(pe)),
@@ -122,9 +139,11 @@ fn take_census(joining: &mut Joining, options: &Options, globals: Option<&Global
 
 /// The layout with the largest heap that every PE can have.
 fn agree_on_layout(joining: &mut Joining, options: &Options, plan: &Plan) -> Result<Layout> {
-    let (pes, globals) = (plan.placement.neighbours().len(), if plan.globals_move { plan.globals_len } else { 0 });
+    let (pes, globals) =
+        (plan.placement.neighbours().len(), if plan.globals_move { plan.globals_len } else { 0 });
     let share = || memheap::memory_budget() / plan.pes_on_host as u64 / STEP as u64 * STEP as u64;
-    let (wanted, spare) = options.heap_size.map_or_else(|| (share(), SPARE_ADDRESSES), |size| (size, LEAST_SPARE_ADDRESSES));
+    let (wanted, spare) =
+        options.heap_size.map_or_else(|| (share(), SPARE_ADDRESSES), |size| (size, LEAST_SPARE_ADDRESSES));
     let largest = Layout::largest(wanted, globals, pes, spare).map_or(0, |layout| layout.heap);
     let fits = largest as u64 >= options.heap_size.unwrap_or(0).max(1);
     let refusal = Error::AddressSpace { wanted: Bytes(wanted), pes, largest: Bytes(largest as u64) };
@@ -142,12 +161,19 @@ fn share_memory(joining: &mut Joining, layout: Layout, placement: &Placement) ->
     agree(joining, NodeMemory::map(file, layout, pes, place).map_err(Error::system("map the node's memory")))
 }
 
-fn place_globals(globals: &Globals, movable: bool, layout: Layout, memory: &NodeMemory) -> Result<GlobalsMap> {
+fn place_globals(
+    globals: &Globals,
+    movable: bool,
+    layout: Layout,
+    memory: &NodeMemory,
+) -> Result<GlobalsMap> {
     let start = if movable { layout.globals_start() } else { UNMAPPED };
     if movable {
         let (file, position) = memory.position(start);
         // SAFETY: the place is this PE's own and unused, and no thread that writes globals is running.
-        let moved = memory.open(start..start + layout.globals).and_then(|()| unsafe { globals.move_onto(file, position) });
+        let moved = memory
+            .open(start..start + layout.globals)
+            .and_then(|()| unsafe { globals.move_onto(file, position) });
         moved.map_err(Error::system("move the globals to shared memory"))?;
     }
     Ok(GlobalsMap { base: globals.base, len: globals.len, start })

@@ -33,7 +33,15 @@ pub(crate) trait Lane: Send + Sync {
     unsafe fn put(&self, pe: usize, at: usize, source: *const u8, len: usize, mode: Mode);
 
     /// As [`Lane::put`], but `len` may be zero.
-    unsafe fn put_signal(&self, pe: usize, at: usize, source: *const u8, len: usize, mode: Mode, signal: Signal);
+    unsafe fn put_signal(
+        &self,
+        pe: usize,
+        at: usize,
+        source: *const u8,
+        len: usize,
+        mode: Mode,
+        signal: Signal,
+    );
 
     unsafe fn get(&self, pe: usize, at: usize, dest: *mut u8, len: usize, mode: Mode);
 
