@@ -42,6 +42,8 @@ pub struct Endpoint {
     owed: VecDeque<Owed>,
     /// The newest request's ticket.
     ticket: u64,
+    /// Where the newest request ends in the output.
+    requested: u64,
 }
 
 // SAFETY: its pointers lead to symmetric memory, or to buffers that were lent to it whichever thread runs it.
@@ -61,6 +63,7 @@ impl Endpoint {
             output: Output::default(),
             owed: VecDeque::new(),
             ticket: 0,
+            requested: 0,
         }
     }
 
@@ -68,7 +71,8 @@ impl Endpoint {
     /// each adds a bounded amount after this turns true.
     #[inline]
     pub fn is_congested(&self) -> bool {
-        self.output.is_full() || self.expected.len() >= WINDOW / 2
+        // Replies alone may keep the output full for ever, and must not shut requests out.
+        (self.output.is_full() && self.output.sent.get() < self.requested) || self.expected.len() >= WINDOW / 2
     }
 
     /// Whether the window has room. Without it, nothing may be submitted or confirmed.
@@ -107,6 +111,7 @@ impl Endpoint {
                 self.ask(Header::Fetch { at, amo }, Expected::Bytes { dest: old, len: amo.width.bytes() });
             }
         }
+        self.requested = self.output.end();
         self.ticket
     }
 
@@ -121,6 +126,7 @@ impl Endpoint {
             // SAFETY: the caller's promise.
             unsafe { self.output.payload(part.as_ptr(), part.len()) };
         }
+        self.requested = self.output.end();
     }
 
     #[inline]
@@ -156,7 +162,7 @@ impl Endpoint {
 
     /// A mark that is reached when all of the present output has been consumed.
     pub fn sent(&self) -> Mark {
-        self.output.mark()
+        self.output.sent.mark(self.output.end())
     }
 
     /// The number of bytes that are ready to be sent.
@@ -197,7 +203,7 @@ impl Endpoint {
     /// Forgets a stream that has been dropped, so that another can start. Nothing may be unconfirmed.
     pub fn restart(&mut self) {
         debug_assert!(self.is_confirmed(self.ticket));
-        (self.input, self.output, self.owed) = Default::default();
+        (self.input, self.output, self.owed, self.requested) = Default::default();
     }
 
     /// Refuses a request for a reply that the peer had no room to make.

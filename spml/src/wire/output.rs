@@ -1,7 +1,7 @@
 //! The bytes that wait to be sent.
 
 use super::frame::{COPY_LIMIT, Header};
-use super::mark::{Counter, Mark};
+use super::mark::Counter;
 use crate::{Strides, copy};
 use std::collections::VecDeque;
 use std::iter;
@@ -26,7 +26,7 @@ pub(super) struct Output {
     start: usize,
     loans: VecDeque<Loan>,
     lent: u64,
-    sent: Counter,
+    pub sent: Counter,
 }
 
 impl Output {
@@ -40,9 +40,10 @@ impl Output {
         self.copied.len() - self.start >= FULL_BYTES || self.loans.len() >= FULL_LOANS
     }
 
-    /// Reached when all that is queued now has been sent.
-    pub fn mark(&self) -> Mark {
-        self.sent.mark(self.sent.get() + self.len())
+    /// The place in the stream just past what is queued.
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.sent.get() + self.len()
     }
 
     #[inline(always)]

@@ -1,0 +1,17 @@
+//! The [wire protocol](crate::wire) over stream sockets: TCP between nodes, or Unix sockets within one.
+//!
+//! A [lane] puts small operations in its [ring]. Whichever thread holds the [engine] empties the rings into one
+//! endpoint per peer, and moves each endpoint's bytes over its [link]. The [switchboard] opens links on first use.
+//! Nothing blocks while it holds the engine.
+
+mod engine;
+mod greeting;
+mod lane;
+mod link;
+mod queues;
+mod ring;
+mod switchboard;
+mod transport;
+
+pub(crate) use switchboard::Directory;
+pub(crate) use transport::Tcp;

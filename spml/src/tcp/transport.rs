@@ -1,0 +1,229 @@
+//! The transport: the lock around the engine, and who takes it when.
+
+use super::engine::Engine;
+use super::lane::TcpLane;
+use super::queues::Queues;
+use super::switchboard::Directory;
+use crate::net::mailbox::Mailbox;
+use crate::net::service::{Service, Source};
+use crate::net::transport::{Lane, Transport};
+use crate::wire::COPY_LIMIT;
+use crate::{Result, wait};
+use atomic::NicAtomics;
+use crossbeam_utils::CachePadded;
+use memheap::{Segment, Segments};
+use rustix::event::epoll::{self, CreateFlags};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// The tag of the messages that another transport sends to set itself up.
+const CONTROL: u128 = u128::MAX;
+
+/// More operations than this, each within [`GAP`] of the last, are a stream and are sent in batches. Fewer leave
+/// at once, as a sender may be spinning on the answer.
+const FEW: usize = 4;
+const GAP: Duration = Duration::from_micros(5);
+
+/// This PE's connections.
+pub(crate) struct Tcp {
+    queues: CachePadded<Mutex<Queues>>,
+    /// The threads blocked on `queues`. A polling thread would otherwise take it back before they could wake.
+    blocked: AtomicUsize,
+    /// A copy of [`Engine::congested`], for lanes to read without the lock.
+    congested: AtomicBool,
+    /// When the last operation that was sent at once had left, and how many were in quick succession.
+    lone: Mutex<(Instant, usize)>,
+    poller: Arc<OwnedFd>,
+    mailbox: Arc<Mailbox>,
+    service: Service,
+}
+
+impl Tcp {
+    /// Starts to answer calls, and starts the service thread.
+    pub fn start(directory: Directory, segments: &'static Segments) -> io::Result<&'static Tcp> {
+        let (poller, mailbox) = (Arc::new(epoll::create(CreateFlags::CLOEXEC)?), Arc::<Mailbox>::default());
+        let engine = Engine::new(directory, segments, mailbox.clone(), poller.clone())?;
+        let tcp = &*Box::leak(Box::new(Tcp {
+            queues: Mutex::new(Queues::new(engine)).into(),
+            blocked: AtomicUsize::new(0),
+            congested: AtomicBool::new(false),
+            lone: Mutex::new((Instant::now(), 0)),
+            poller,
+            mailbox,
+            service: Service::new()?,
+        }));
+        tcp.service.attach(tcp);
+        tcp.service.start()?;
+        Ok(tcp)
+    }
+
+    #[inline]
+    pub fn service(&self) -> &Service {
+        &self.service
+    }
+
+    pub fn mailbox(&self) -> &Mailbox {
+        &self.mailbox
+    }
+
+    /// Sends a short message to `pe`'s [`Tcp::take_control`], without waiting for anything.
+    pub fn send_control(&self, pe: usize, message: &[u8]) {
+        assert!(message.len() <= COPY_LIMIT);
+        let engine = &mut self.lock().engine;
+        // SAFETY: a message of this size is copied.
+        unsafe { engine.endpoint(pe).submit_message(CONTROL, &[message]) };
+        engine.flush();
+        self.service.wake();
+    }
+
+    /// The next control message, and the PE that sent it.
+    pub fn take_control(&self) -> Option<(usize, Vec<u8>)> {
+        self.mailbox.take_any(CONTROL)
+    }
+
+    #[inline]
+    pub(super) fn is_congested(&self) -> bool {
+        self.congested.load(Relaxed)
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Queues> {
+        self.queues.try_lock().unwrap_or_else(|_| {
+            self.blocked.fetch_add(1, Relaxed);
+            let queues = self.queues.lock().unwrap_or_else(PoisonError::into_inner);
+            self.blocked.fetch_sub(1, Relaxed);
+            queues
+        })
+    }
+
+    /// Runs `attempt` under the lock until it succeeds, and sends any batch that it completes.
+    pub(super) fn when<T>(&self, mut attempt: impl FnMut(&mut Queues) -> Option<T>) -> T {
+        let mut attempt = || {
+            let mut queues = self.lock();
+            let outcome = attempt(&mut queues);
+            if queues.batch_ready {
+                self.service.note_poll();
+                self.turn(&mut queues);
+            }
+            outcome
+        };
+        attempt().unwrap_or_else(|| {
+            let mut outcome = None;
+            wait::until(|| {
+                outcome = outcome.take().or_else(&mut attempt);
+                outcome.is_some()
+            });
+            outcome.expect("the wait has ended")
+        })
+    }
+
+    fn turn(&self, queues: &mut Queues) -> bool {
+        queues.drain_all();
+        let moved = queues.engine.turn();
+        self.publish(queues);
+        moved
+    }
+
+    fn publish(&self, queues: &Queues) {
+        if self.is_congested() != queues.engine.congested {
+            self.congested.store(queues.engine.congested, Relaxed);
+        }
+    }
+
+    /// Deals with an operation that was queued while the service thread was parked.
+    #[cold]
+    pub(super) fn send_or_wake(&self, batching: bool) {
+        let mut lone = self.lone.lock().unwrap_or_else(PoisonError::into_inner);
+        let run = if lone.0.elapsed() < GAP { lone.1 + 1 } else { 1 };
+        if batching || run > FEW {
+            return self.service.wake();
+        }
+        let mut queues = self.lock();
+        let drained = queues.drain_all();
+        queues.take_submitted();
+        queues.engine.flush();
+        self.publish(&queues);
+        if !drained || queues.engine.can_send() {
+            self.service.wake();
+        }
+        *lone = (Instant::now(), run);
+    }
+}
+
+impl Transport for Tcp {
+    fn lane(&'static self, exclusive: bool) -> Box<dyn Lane> {
+        Box::new(TcpLane::new(self, exclusive))
+    }
+
+    fn nic_atomics(&self) -> NicAtomics {
+        NicAtomics::None
+    }
+
+    /// Requests are checked against the table itself.
+    fn register(&self, _: Segment) -> Result<()> {
+        Ok(())
+    }
+
+    fn unregister(&self, _: Segment) {}
+
+    fn send(&self, pe: usize, tag: u128, parts: &[&[u8]]) {
+        let lends = parts.iter().any(|part| part.len() > COPY_LIMIT);
+        let (sent, more) = self.when(|Queues { engine, .. }| {
+            let endpoint = Some(engine.endpoint(pe)).filter(|endpoint| !endpoint.is_congested())?;
+            // SAFETY: the parts outlive the wait below.
+            unsafe { endpoint.submit_message(tag, parts) };
+            let sent = endpoint.sent();
+            engine.flush();
+            Some((sent, engine.can_send()))
+        });
+        if lends {
+            wait::until(|| sent.is_reached());
+        }
+        if more {
+            self.service.wake();
+        }
+    }
+
+    fn try_receive(&self, pe: usize, tag: u128) -> Option<Vec<u8>> {
+        self.mailbox.take(pe, tag)
+    }
+
+    fn progress(&self) -> bool {
+        self.service.note_poll();
+        if self.blocked.load(Relaxed) > 0 {
+            // The thread that is due may be waiting for this core.
+            std::thread::yield_now();
+            return false;
+        }
+        self.queues.try_lock().is_ok_and(|mut queues| self.turn(&mut queues))
+    }
+
+    fn is_idle(&self) -> bool {
+        let mut queues = self.lock();
+        let idle = queues.drain_all() & queues.engine.is_idle();
+        queues.engine.flush();
+        idle
+    }
+}
+
+impl Source for Tcp {
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+
+    fn serve(&self) -> bool {
+        let mut queues = self.lock();
+        queues.engine.poll(Instant::now());
+        queues.drain_all();
+        queues.engine.flush();
+        self.publish(&queues);
+        queues.take_submitted() > FEW
+    }
+
+    fn arm(&self) -> bool {
+        !self.lock().engine.can_send()
+    }
+}
