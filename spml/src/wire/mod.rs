@@ -14,6 +14,8 @@ mod input;
 mod mark;
 mod output;
 mod request;
+#[cfg(test)]
+mod tests;
 
 pub use endpoint::{Endpoint, WINDOW};
 pub use frame::{COPY_LIMIT, Malformed};
