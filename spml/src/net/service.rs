@@ -8,9 +8,10 @@
 //!   sends what has gathered at each tick.
 //! - **Parked.** It watches the descriptors. Whoever holds work back now must [wake](Service::wake) it.
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use pmi::Bell;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 use std::sync::{Mutex, PoisonError};
@@ -39,14 +40,14 @@ pub(crate) trait Source: Sync {
 /// The application's side of the service thread.
 pub(crate) struct Service {
     sources: Mutex<Vec<&'static dyn Source>>,
-    bell: OwnedFd,
+    bell: Bell,
     parked: AtomicBool,
     polled: AtomicBool,
 }
 
 impl Service {
     pub fn new() -> io::Result<Service> {
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let bell = Bell::new()?;
         Ok(Service { sources: Mutex::default(), bell, parked: AtomicBool::new(false), polled: AtomicBool::new(false) })
     }
 
@@ -90,8 +91,7 @@ impl Service {
     #[cold]
     fn ring(&self) {
         if self.parked.swap(false, Relaxed) {
-            // This fails only if the count is about to overflow, and then the bell is ringing already.
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            self.bell.ring();
         }
     }
 
@@ -127,7 +127,11 @@ impl Service {
         watched.extend(sources.iter().map(|source| PollFd::from_borrowed_fd(source.descriptor(), PollFlags::IN)));
         // An interrupted sleep is only a short one.
         let _ = poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
-        !watched[0].revents().is_empty() && rustix::io::read(&self.bell, &mut [0; 8]).is_ok()
+        let rung = !watched[0].revents().is_empty();
+        if rung {
+            self.bell.silence();
+        }
+        rung
     }
 }
 

@@ -10,8 +10,8 @@ mod lane;
 mod link;
 mod queues;
 mod ring;
+mod start;
 mod switchboard;
 mod transport;
 
-pub(crate) use switchboard::Directory;
 pub(crate) use transport::Tcp;

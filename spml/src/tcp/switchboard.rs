@@ -29,7 +29,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 const LISTENER: u64 = 0;
 
 /// Who this PE is, and how it finds the others.
-pub(crate) struct Directory {
+pub(super) struct Directory {
     pub me: usize,
     pub n_pes: usize,
     pub key: [u8; 16],

@@ -8,7 +8,7 @@ use crate::net::mailbox::Mailbox;
 use crate::net::service::{Service, Source};
 use crate::net::transport::{Lane, Transport};
 use crate::wire::COPY_LIMIT;
-use crate::{Result, wait};
+use crate::{Network, Result, wait};
 use atomic::NicAtomics;
 use crossbeam_utils::CachePadded;
 use memheap::{Segment, Segments};
@@ -44,7 +44,7 @@ pub(crate) struct Tcp {
 
 impl Tcp {
     /// Starts to answer calls, and starts the service thread.
-    pub fn start(directory: Directory, segments: &'static Segments) -> io::Result<&'static Tcp> {
+    pub(super) fn start(directory: Directory, segments: &'static Segments) -> io::Result<&'static Tcp> {
         let (poller, mailbox) = (Arc::new(epoll::create(CreateFlags::CLOEXEC)?), Arc::<Mailbox>::default());
         let engine = Engine::new(directory, segments, mailbox.clone(), poller.clone())?;
         let tcp = &*Box::leak(Box::new(Tcp {
@@ -156,6 +156,10 @@ impl Tcp {
 impl Transport for Tcp {
     fn lane(&'static self, exclusive: bool) -> Box<dyn Lane> {
         Box::new(TcpLane::new(self, exclusive))
+    }
+
+    fn kind(&self) -> Network {
+        Network::Tcp
     }
 
     fn nic_atomics(&self) -> NicAtomics {

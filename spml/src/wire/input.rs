@@ -219,7 +219,7 @@ impl Endpoint {
     #[inline(always)]
     fn execute(&self, at: usize, amo: Amo) -> Result<u64, Malformed> {
         let word = self.segments.resolve(at, amo.width.bytes()).ok_or(Malformed::Range)?;
-        if word.addr() & (amo.width.bytes() - 1) != 0 {
+        if word.addr() & (amo.width.align() - 1) != 0 {
             return Err(Malformed::Alignment);
         }
         // SAFETY: the word is in a segment, and aligned.
