@@ -12,6 +12,8 @@ mod queues;
 mod ring;
 mod start;
 mod switchboard;
+#[cfg(all(test, not(loom)))]
+mod tests;
 mod transport;
 
 pub(crate) use transport::Tcp;
