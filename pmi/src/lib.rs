@@ -32,3 +32,4 @@ pub use control::survey::{Status, WaitKind, Waiting};
 pub use error::{Error, Result};
 pub use hosts::Hosts;
 pub use joining::{JoinOptions, Joining};
+pub use sys::{Bell, random, spawn_quiet};

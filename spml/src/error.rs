@@ -50,6 +50,14 @@ impl Error {
     }
 }
 
+/// Turns a failure on any PE into the same failure on all.
+pub(crate) fn agree<T>(joining: &mut pmi::Joining, outcome: Result<T>) -> Result<T> {
+    match joining.vote(outcome.as_ref().err().map(Error::to_string).as_deref())? {
+        Some((pe, reason)) => Err(Error::OnPe { pe, reason }),
+        None => outcome,
+    }
+}
+
 /// A size in a message: exact, in the largest unit that divides it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bytes(pub u64);

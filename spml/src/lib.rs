@@ -15,7 +15,10 @@ mod members;
 mod net;
 mod options;
 mod strides;
+mod tcp;
 pub mod wait;
+#[doc(hidden)]
+pub mod wire;
 
 pub use context::Context;
 pub use error::{Bytes, Error, Result};

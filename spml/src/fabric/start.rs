@@ -1,6 +1,7 @@
 //! Start-up: from a launched process to a [`Fabric`].
 
 use super::{Fabric, GlobalsMap, Placement};
+use crate::error::agree;
 use crate::net::{self, Reach};
 use crate::{Bytes, Error, Options, Result, wait};
 use bytemuck::{Pod, Zeroable};
@@ -98,14 +99,6 @@ impl Fabric {
         wait::configure(plan.oversubscribed, network);
         joining.watch(status)?;
         Ok(fabric)
-    }
-}
-
-/// Turns a failure on any PE into the same failure on all.
-fn agree<T>(joining: &mut Joining, outcome: Result<T>) -> Result<T> {
-    match joining.vote(outcome.as_ref().err().map(Error::to_string).as_deref())? {
-        Some((pe, reason)) => Err(Error::OnPe { pe, reason }),
-        None => outcome,
     }
 }
 

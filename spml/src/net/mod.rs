@@ -1,11 +1,14 @@
 //! The network: choosing a transport, and what all transports share.
 
+pub(crate) mod mailbox;
+pub(crate) mod service;
 mod transport;
 
 pub use transport::Mode;
 pub(crate) use transport::{Lane, Signal, Transport};
 
-use crate::{Error, Options, Result};
+use crate::tcp::Tcp;
+use crate::{Error, Network, Options, Result};
 
 /// Why a job needs a transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,10 +21,14 @@ pub(crate) enum Reach {
 
 /// Opens the job's transport. Collective.
 pub(crate) fn open(
-    _joining: &mut pmi::Joining,
-    _segments: &'static memheap::Segments,
-    _options: &Options,
-    _reach: Reach,
+    joining: &mut pmi::Joining,
+    segments: &'static memheap::Segments,
+    options: &Options,
+    reach: Reach,
 ) -> Result<&'static dyn Transport> {
-    Err(Error::system("open a network transport")(std::io::ErrorKind::Unsupported))
+    let tcp = Tcp::open(joining, segments, options, reach)?;
+    match (reach, options.network) {
+        (Reach::Local, _) | (_, Network::Tcp | Network::Auto) => Ok(tcp),
+        (_, Network::Verbs) => Err(Error::system("open an RDMA port")(std::io::ErrorKind::Unsupported)),
+    }
 }

@@ -48,7 +48,12 @@ pub(crate) struct Service {
 impl Service {
     pub fn new() -> io::Result<Service> {
         let bell = Bell::new()?;
-        Ok(Service { sources: Mutex::default(), bell, parked: AtomicBool::new(false), polled: AtomicBool::new(false) })
+        Ok(Service {
+            sources: Mutex::default(),
+            bell,
+            parked: AtomicBool::new(false),
+            polled: AtomicBool::new(false),
+        })
     }
 
     pub fn start(&'static self) -> io::Result<()> {
@@ -124,7 +129,9 @@ impl Service {
             return false;
         }
         let mut watched = vec![PollFd::new(&self.bell, PollFlags::IN)];
-        watched.extend(sources.iter().map(|source| PollFd::from_borrowed_fd(source.descriptor(), PollFlags::IN)));
+        watched.extend(
+            sources.iter().map(|source| PollFd::from_borrowed_fd(source.descriptor(), PollFlags::IN)),
+        );
         // An interrupted sleep is only a short one.
         let _ = poll(&mut watched, Timespec::try_from(limit).ok().as_ref());
         let rung = !watched[0].revents().is_empty();

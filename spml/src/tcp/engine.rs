@@ -121,7 +121,8 @@ impl Engine {
     pub fn can_send(&self) -> bool {
         self.sending.iter().any(|&pe| {
             self.peers[pe].as_ref().is_some_and(|peer| {
-                peer.endpoint.pending() > 0 && (pe == self.me || peer.link.as_ref().is_some_and(|link| !link.full))
+                peer.endpoint.pending() > 0
+                    && (pe == self.me || peer.link.as_ref().is_some_and(|link| !link.full))
             })
         })
     }
@@ -185,7 +186,9 @@ impl Engine {
     pub fn poll(&mut self, now: Instant) -> bool {
         self.polled = now;
         let mut events = [MaybeUninit::uninit(); 64];
-        let Ok((events, _)) = epoll::wait(&self.poller, &mut events, Some(&Timespec::default())) else { return false };
+        let Ok((events, _)) = epoll::wait(&self.poller, &mut events, Some(&Timespec::default())) else {
+            return false;
+        };
         let mut served = false;
         for event in &*events {
             let (flags, token) = (event.flags, event.data.u64());
@@ -213,7 +216,9 @@ impl Engine {
     }
 
     fn receive(&mut self, pe: usize) -> bool {
-        let Some(Peer { endpoint, link: Some(link), .. }) = self.peers[pe].as_deref_mut() else { return false };
+        let Some(Peer { endpoint, link: Some(link), .. }) = self.peers[pe].as_deref_mut() else {
+            return false;
+        };
         match link.receive(endpoint, &mut self.buffer, &mut |message| self.mailbox.deliver(pe, message)) {
             Ok(false) => return false,
             // It may have replies to send.
@@ -224,7 +229,8 @@ impl Engine {
     }
 
     fn open_links(&mut self) -> bool {
-        let opened = self.switchboard.poll(|pe| self.peers[pe].as_ref().is_some_and(|p| p.link.is_some() || p.lost));
+        let opened =
+            self.switchboard.poll(|pe| self.peers[pe].as_ref().is_some_and(|p| p.link.is_some() || p.lost));
         let any = !opened.is_empty();
         for (pe, socket) in opened {
             self.endpoint(pe);

@@ -2,7 +2,7 @@
 
 use super::queues::{Entries, Entry, INLINE, LaneId, Queues};
 use super::transport::Tcp;
-use crate::net::transport::{Lane, Mode, Signal};
+use crate::net::{Lane, Mode, Signal};
 use crate::wire::{Mark, Request};
 use crate::{Strides, copy, wait};
 use atomic::{Amo, Executor, Width};
@@ -32,7 +32,8 @@ pub(super) struct TcpLane {
 impl TcpLane {
     pub fn new(tcp: &'static Tcp, exclusive: bool) -> TcpLane {
         let (id, entries) = tcp.lock().add();
-        let access = if exclusive { Access::Exclusive(entries.into()) } else { Access::Shared(entries.into()) };
+        let access =
+            if exclusive { Access::Exclusive(entries.into()) } else { Access::Shared(entries.into()) };
         TcpLane { tcp, id, access, batching: AtomicBool::new(false) }
     }
 
@@ -128,7 +129,15 @@ impl Lane for TcpLane {
         }
     }
 
-    unsafe fn put_signal(&self, pe: usize, at: usize, source: *const u8, len: usize, mode: Mode, signal: Signal) {
+    unsafe fn put_signal(
+        &self,
+        pe: usize,
+        at: usize,
+        source: *const u8,
+        len: usize,
+        mode: Mode,
+        signal: Signal,
+    ) {
         let (request, mut mark) = (Request::Put { at, source, len }, None);
         // SAFETY: the caller's promise.
         unsafe {

@@ -119,7 +119,8 @@ impl Link {
             if count == 1 {
                 libc::send(socket, pieces[0].iov_base, offered, libc::MSG_NOSIGNAL)
             } else {
-                let message = libc::msghdr { msg_iov: pieces.as_mut_ptr(), msg_iovlen: count, ..mem::zeroed() };
+                let message =
+                    libc::msghdr { msg_iov: pieces.as_mut_ptr(), msg_iovlen: count, ..mem::zeroed() };
                 libc::sendmsg(socket, &message, libc::MSG_NOSIGNAL)
             }
         };
@@ -174,7 +175,8 @@ impl Link {
         };
         self.unacknowledged = queued > 0;
         let silence = info.tcpi_last_ack_recv;
-        let resent_in_vain = info.tcpi_retransmits > 0 && (OVERDUE..silence).contains(&info.tcpi_last_data_sent);
+        let resent_in_vain =
+            info.tcpi_retransmits > 0 && (OVERDUE..silence).contains(&info.tcpi_last_data_sent);
         if Duration::from_millis(silence.into()) >= timeout && (resent_in_vain || info.tcpi_probes > 2) {
             return Err(Broken::Cut);
         }
@@ -188,8 +190,10 @@ impl Link {
         // SAFETY: all zeros is a valid `tcp_info`, and each call writes only to the variables that it is given.
         unsafe {
             let mut info: libc::tcp_info = mem::zeroed();
-            let found = libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
-            (found == 0 && libc::ioctl(socket, libc::TIOCOUTQ, &raw mut queued) == 0).then_some((info, queued))
+            let found =
+                libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
+            (found == 0 && libc::ioctl(socket, libc::TIOCOUTQ, &raw mut queued) == 0)
+                .then_some((info, queued))
         }
     }
 }

@@ -51,7 +51,8 @@ pub(super) struct Consumer<T, const N: usize>(Arc<Ring<T, N>>);
 pub(super) fn ring<T: Copy, const N: usize>() -> (Producer<T, N>, Consumer<T, N>) {
     const { assert!(N.is_power_of_two()) };
     let slots = std::array::from_fn(|_| UnsafeCell::new(MaybeUninit::uninit()));
-    let ring = Arc::new(Ring { pushed: AtomicUsize::new(0).into(), taken: AtomicUsize::new(0).into(), slots });
+    let ring =
+        Arc::new(Ring { pushed: AtomicUsize::new(0).into(), taken: AtomicUsize::new(0).into(), slots });
     (Producer { ring: ring.clone(), taken: 0 }, Consumer(ring))
 }
 
@@ -82,7 +83,9 @@ impl<T: Copy, const N: usize> Consumer<T, N> {
         let (first, pushed) = (ring.taken.load(Relaxed), ring.pushed.load(Acquire));
         let mut next = first;
         // SAFETY: the producer has filled the slots up to `pushed`, and has handed them over.
-        while next != pushed && ring.slots[next % N].with_mut(|slot| take(unsafe { (*slot).assume_init_ref() })) {
+        while next != pushed
+            && ring.slots[next % N].with_mut(|slot| take(unsafe { (*slot).assume_init_ref() }))
+        {
             next = next.wrapping_add(1);
         }
         if next != first {

@@ -47,7 +47,8 @@ fn listen_on_network(joining: &mut Joining) -> Result<(Socket, Addresses)> {
     let listening = hosts.listen().and_then(|socket| Ok((socket.local_addr()?, socket)));
     let (address, listener) = agree(joining, listening.map_err(Error::system("listen on a TCP port")))?;
     let ports = joining.allgather(address.as_socket().map_or(0, |address| address.port()))?;
-    let addresses = move |pe| hosts.addresses(pe).iter().map(|&ip| SocketAddr::new(ip, ports[pe]).into()).collect();
+    let addresses =
+        move |pe| hosts.addresses(pe).iter().map(|&ip| SocketAddr::new(ip, ports[pe]).into()).collect();
     Ok((listener, Box::new(addresses)))
 }
 

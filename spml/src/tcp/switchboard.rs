@@ -91,7 +91,13 @@ impl Switchboard {
         let poller = epoll::create(CreateFlags::CLOEXEC)?;
         directory.listener.set_nonblocking(true)?;
         epoll::add(&poller, &directory.listener, EventData::new_u64(LISTENER), EventFlags::IN)?;
-        Ok(Switchboard { directory, poller, handshakes: BTreeMap::new(), newest: LISTENER, calls: BTreeMap::new() })
+        Ok(Switchboard {
+            directory,
+            poller,
+            handshakes: BTreeMap::new(),
+            newest: LISTENER,
+            calls: BTreeMap::new(),
+        })
     }
 
     /// Readable when [`Switchboard::poll`] has something to do. Its timers need calls as well.
@@ -127,7 +133,9 @@ impl Switchboard {
         }
         // A peer that has taken the call may be stopped, so its answer has no time limit.
         let (now, limit) = (Instant::now(), self.directory.link_timeout);
-        for token in self.select(|shake| (shake.connecting || shake.callee.is_none()) && now - shake.since > limit) {
+        for token in
+            self.select(|shake| (shake.connecting || shake.callee.is_none()) && now - shake.since > limit)
+        {
             self.abandon(token, &ErrorKind::TimedOut.into());
         }
         for pe in Vec::from_iter(self.calls.keys().copied()) {
@@ -144,7 +152,8 @@ impl Switchboard {
     fn start_round(&mut self, pe: usize, next_attempt: Instant, first_round_ended: Option<Instant>) {
         let mut untried = (self.directory.addresses)(pe);
         untried.reverse();
-        let call = Call { untried, next_attempt, attempts: 0, hopeful: false, first_round_ended, failures: vec![] };
+        let call =
+            Call { untried, next_attempt, attempts: 0, hopeful: false, first_round_ended, failures: vec![] };
         self.calls.insert(pe, call);
     }
 
@@ -173,7 +182,8 @@ impl Switchboard {
     }
 
     fn connect(&mut self, pe: usize, address: &SockAddr) -> io::Result<()> {
-        let socket = self.with_descriptor(|_| Socket::new(address.domain(), Type::STREAM.nonblocking(), None))?;
+        let socket =
+            self.with_descriptor(|_| Socket::new(address.domain(), Type::STREAM.nonblocking(), None))?;
         match socket.connect(address) {
             Err(error) if Errno::from_io_error(&error) != Some(Errno::INPROGRESS) => Err(error),
             _ => self.begin(socket, Some((pe, address.clone()))),
@@ -213,7 +223,8 @@ impl Switchboard {
         self.newest += 1;
         let interest = if connecting { EventFlags::OUT } else { EventFlags::IN };
         epoll::add(&self.poller, &socket, EventData::new_u64(self.newest), interest)?;
-        let handshake = Handshake { socket, callee, connecting, since: Instant::now(), heard: Heard::default() };
+        let handshake =
+            Handshake { socket, callee, connecting, since: Instant::now(), heard: Heard::default() };
         self.handshakes.insert(self.newest, handshake);
         Ok(())
     }
@@ -221,7 +232,8 @@ impl Switchboard {
     /// Takes a handshake's next step. Returns the peer once both greetings have passed.
     fn greet(&mut self, token: u64, is_linked: impl Fn(usize) -> bool) -> io::Result<Option<usize>> {
         let Directory { me, n_pes, ref key, .. } = self.directory;
-        let Some(Handshake { socket, callee, connecting, heard, .. }) = self.handshakes.get_mut(&token) else {
+        let Some(Handshake { socket, callee, connecting, heard, .. }) = self.handshakes.get_mut(&token)
+        else {
             return Ok(None);
         };
         // A new socket has room for a whole greeting.
@@ -239,7 +251,10 @@ impl Switchboard {
         let peer = match callee {
             Some((pe, _)) => heard.sender(ANSWER, key, me).filter(|from| from == pe),
             None => heard.sender(CALL, key, me).filter(|&from| {
-                from < n_pes && from != me && !is_linked(from) && !(me < from && self.calls.contains_key(&from))
+                from < n_pes
+                    && from != me
+                    && !is_linked(from)
+                    && !(me < from && self.calls.contains_key(&from))
             }),
         };
         let peer = peer.ok_or_else(|| io::Error::other("something else answered"))?;

@@ -51,7 +51,8 @@ impl Pe {
         let memory = &*Vec::from_iter((0..WORDS).map(|_| AtomicU64::new(0))).leak();
         let segments = Box::leak(Box::<Segments>::default());
         segments.push(0, 8 * WORDS, memory.as_ptr().cast_mut().cast());
-        let addresses = move |pe| addresses.iter().filter(|a| a.0 == pe).map(|a| SockAddr::from(a.1)).collect();
+        let addresses =
+            move |pe| addresses.iter().filter(|a| a.0 == pe).map(|a| SockAddr::from(a.1)).collect();
         let directory = Directory {
             me,
             n_pes: 100_000,
@@ -134,7 +135,9 @@ fn a_pe_reaches_itself_with_no_address() {
 #[test]
 fn operations_leave_though_the_sender_never_calls_again() {
     let ([a, b], _) = Pe::pair("127.0.0.1");
-    for (round, (batching, count)) in (1..).zip([(false, 1), (false, 1000), (true, 1), (true, 1000)].repeat(20)) {
+    for (round, (batching, count)) in
+        (1..).zip([(false, 1), (false, 1000), (true, 1), (true, 1000)].repeat(20))
+    {
         a.lane.set_batching(batching);
         (0..count).for_each(|word| a.put(1, word, round));
         eventually(|| b.memory[count - 1].load(Acquire) == round);

@@ -6,7 +6,7 @@ use super::queues::Queues;
 use super::switchboard::Directory;
 use crate::net::mailbox::Mailbox;
 use crate::net::service::{Service, Source};
-use crate::net::transport::{Lane, Transport};
+use crate::net::{Lane, Transport};
 use crate::wire::COPY_LIMIT;
 use crate::{Network, Result, wait};
 use atomic::NicAtomics;

@@ -72,7 +72,8 @@ impl Endpoint {
     #[inline]
     pub fn is_congested(&self) -> bool {
         // Replies alone may keep the output full for ever, and must not shut requests out.
-        (self.output.is_full() && self.output.sent.get() < self.requested) || self.expected.len() >= WINDOW / 2
+        (self.output.is_full() && self.output.sent.get() < self.requested)
+            || self.expected.len() >= WINDOW / 2
     }
 
     /// Whether the window has room. Without it, nothing may be submitted or confirmed.
@@ -100,13 +101,18 @@ impl Endpoint {
                 // SAFETY: the caller's promise.
                 unsafe { self.output.pack(source, stride, block, count) };
             }
-            Request::Get { at, dest, len } => self.ask(Header::Get { at, len }, Expected::Bytes { dest, len }),
+            Request::Get { at, dest, len } => {
+                self.ask(Header::Get { at, len }, Expected::Bytes { dest, len })
+            }
             Request::GetStrided { at, dest, strides } => {
-                let blocks = Blocks { at, stride: strides.source, block: strides.block, count: strides.count };
+                let blocks =
+                    Blocks { at, stride: strides.source, block: strides.block, count: strides.count };
                 let strides = Strides { source: strides.block, ..strides };
                 self.ask(Header::GetStrided(blocks), Expected::Blocks { dest, strides });
             }
-            Request::Atomic { at, amo, old } if old.is_null() => self.output.header(Header::Update { at, amo }),
+            Request::Atomic { at, amo, old } if old.is_null() => {
+                self.output.header(Header::Update { at, amo })
+            }
             Request::Atomic { at, amo, old } => {
                 self.ask(Header::Fetch { at, amo }, Expected::Bytes { dest: old, len: amo.width.bytes() });
             }

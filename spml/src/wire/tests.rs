@@ -87,7 +87,8 @@ fn operation() -> impl Strategy<Value = Operation> {
         transfer().prop_map(|(at, strides)| Operation::Put(at, strides)),
         transfer().prop_map(|(at, strides)| Operation::Get(HALF + at, strides)),
         atomic.prop_map(|(word, op, wide, operand, compare, fetch)| {
-            let amo = Amo { op: Op::ALL[op], width: if wide { Width::W64 } else { Width::W32 }, operand, compare };
+            let amo =
+                Amo { op: Op::ALL[op], width: if wide { Width::W64 } else { Width::W32 }, operand, compare };
             Operation::Atomic(word * amo.width.bytes(), amo, fetch)
         }),
         (any::<u128>(), vec(length(), 0..3)).prop_map(|(tag, parts)| Operation::Message(tag, parts)),
@@ -96,7 +97,8 @@ fn operation() -> impl Strategy<Value = Operation> {
 
 fn copy_blocks(dest: &mut [u8], source: &[u8], strides: Strides) {
     for i in 0..strides.count {
-        dest[i * strides.dest..][..strides.block].copy_from_slice(&source[i * strides.source..][..strides.block]);
+        dest[i * strides.dest..][..strides.block]
+            .copy_from_slice(&source[i * strides.source..][..strides.block]);
     }
 }
 
@@ -134,7 +136,11 @@ impl Flow {
                     // SAFETY: the buffer is larger than a word.
                     unsafe { amo.width.write(expected.as_mut_ptr(), old) };
                 }
-                vec![Request::Atomic { at, amo, old: if fetch { local.as_mut_ptr() } else { ptr::null_mut() } }]
+                vec![Request::Atomic {
+                    at,
+                    amo,
+                    old: if fetch { local.as_mut_ptr() } else { ptr::null_mut() },
+                }]
             }
             Operation::Message(tag, ref lengths) => {
                 let parts = Vec::from_iter(lengths.iter().map(|&len| &local[..len]));
