@@ -144,3 +144,56 @@ pub fn enter_remote(
     sys::send_all(&socket, &(key, rank).encode())?;
     Ok(socket)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::TcpStream;
+
+    use super::*;
+    use crate::interfaces::Interfaces;
+
+    const PATIENCE: Duration = Duration::from_secs(20);
+
+    fn door_on_loopback() -> (Door, SocketAddr) {
+        let mut door = Door::open().unwrap();
+        let port = door.open_to_network(Interfaces::discover().unwrap().listen(true).unwrap()).unwrap();
+        (door, ([127, 0, 0, 1], port).into())
+    }
+
+    #[test]
+    fn strangers_neither_enter_nor_stall_nor_pile_up() {
+        let (mut door, address) = door_on_loopback();
+        let name = door.name;
+        let _silent: Vec<_> = (0..MAX_SILENT + 20).map(|_| TcpStream::connect(address).unwrap()).collect();
+        TcpStream::connect(address).unwrap().write_all(&[0xff; 100]).unwrap();
+        let _wrong_key = enter_local(name, 8, 1).unwrap();
+        let _local = enter_local(name, 7, 2).unwrap();
+        let remote = std::thread::spawn(move || enter_remote(address, name, 7, 3, PATIENCE).unwrap());
+
+        let mut admit = |wait| door.admit(7, Instant::now() + wait).unwrap().map(|(rank, _)| rank);
+        assert_eq!([admit(PATIENCE), admit(PATIENCE), admit(Duration::ZERO)], [Some(2), Some(3), None]);
+        assert!(door.silent.len() <= MAX_SILENT);
+        remote.join().unwrap();
+    }
+
+    #[test]
+    fn the_key_is_not_shown_to_the_wrong_door() {
+        let (mut door, address) = door_on_loopback();
+        let other = door.name ^ 1;
+        let caller = std::thread::spawn(move || enter_remote(address, other, 7, 3, PATIENCE));
+        while !caller.is_finished() {
+            assert!(door.admit(7, Instant::now() + Duration::from_millis(20)).unwrap().is_none());
+        }
+        assert_eq!(caller.join().unwrap().unwrap_err().to_string(), "another program answered");
+    }
+
+    #[test]
+    fn a_closed_door_shows() {
+        let door = Door::open().unwrap();
+        let name = door.name;
+        assert!(is_open(name).unwrap());
+        drop(door);
+        assert!(!is_open(name).unwrap());
+    }
+}

@@ -6,7 +6,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use socket2::{Domain, Socket, Type};
 
-use crate::error::During;
 use crate::{Error, Result};
 
 /// So many addresses still fit in one PMI value.
@@ -45,13 +44,18 @@ pub struct Interfaces {
 }
 
 impl Interfaces {
-    /// `choice` lists names or subnets, and the first that this host has is taken.
-    pub fn discover(choice: Option<&str>) -> Result<Self> {
-        Self::choose(list().during("list the network interfaces")?, choice.unwrap_or_default())
+    pub fn discover() -> io::Result<Self> {
+        list().map(Self::new)
     }
 
-    fn choose(mut all: Vec<(String, Subnet)>, choice: &str) -> Result<Self> {
+    fn new(mut all: Vec<(String, Subnet)>) -> Self {
         all.sort_by_key(|(_, subnet)| subnet.0.is_ipv6());
+        Self { all, chosen: None }
+    }
+
+    /// `choice` lists names or subnets, and the first that this host has is taken.
+    pub fn choose(&mut self, choice: &str) -> Result<()> {
+        let all = &self.all;
         let refuse = |problem: String| {
             let each: Vec<_> =
                 all.iter().map(|(name, Subnet(ip, bits))| format!("{name} {ip}/{bits}")).collect();
@@ -70,7 +74,8 @@ impl Interfaces {
         if chosen.is_none() && !items.is_empty() {
             return Err(refuse("matches nothing on this host".into()));
         }
-        Ok(Self { all, chosen })
+        self.chosen = chosen;
+        Ok(())
     }
 
     /// The addresses that other hosts may try.
@@ -154,5 +159,57 @@ unsafe fn address(raw: *const libc::sockaddr) -> Option<IpAddr> {
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn host() -> Interfaces {
+        let all = [
+            ("lo", "127.0.0.1/8"),
+            ("ib0", "fd00::5/64"),
+            ("ib0", "10.1.0.5/16"),
+            ("docker0", "172.17.0.1/16"),
+        ];
+        Interfaces::new(all.map(|(name, subnet)| (name.into(), Subnet::parse(subnet).unwrap())).into())
+    }
+
+    fn ips(list: &str) -> Vec<IpAddr> {
+        list.split(' ').map(|ip| ip.parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn the_first_choice_that_exists_is_taken() {
+        for (choice, offered) in [
+            ("", "10.1.0.5 172.17.0.1 fd00::5"),
+            ("eth9, IB0 ,docker0\r\n", "10.1.0.5"),
+            ("172.16.0.0/12", "172.17.0.1"),
+            ("fd00::/8", "fd00::5"),
+            ("lo", "127.0.0.1"),
+        ] {
+            let mut host = host();
+            host.choose(choice).unwrap();
+            assert_eq!(host.offered(), ips(offered), "{choice}");
+        }
+    }
+
+    #[test]
+    fn a_bad_choice_is_explained() {
+        for (choice, problem) in
+            [("ib0,10.0.0.0/33", "malformed subnet 10.0.0.0/33"), ("10.2.0.0/16", "matches nothing")]
+        {
+            let error = host().choose(choice).unwrap_err().to_string();
+            assert!(error.contains(problem) && error.contains("ib0 10.1.0.5/16"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_shared_subnet_comes_first_and_our_own_address_last() {
+        assert_eq!(
+            host().best_first(ips("172.17.0.1 192.0.2.9 10.1.7.7")),
+            ips("10.1.7.7 192.0.2.9 172.17.0.1")
+        );
     }
 }

@@ -2,9 +2,16 @@
 //!
 //! In a forked child of a PE they act on that child alone.
 
+use std::sync::mpsc;
+use std::time::Duration;
+
 use crate::control::ending::{self, Ending};
 use crate::control::process::{self, Command, Process};
-use crate::sys;
+use crate::hotline::Hotline;
+use crate::{JoinOptions, Joining, launcher_present, sys};
+
+/// How long a PE that fails before it has joined waits for the others to join.
+const LATE_JOIN: Duration = Duration::from_secs(2);
 
 /// Ends the job with `status`, after every PE has flushed its C and Rust streams. Not collective.
 ///
@@ -24,7 +31,19 @@ pub fn fail_with(status: i32, message: &str) -> ! {
     end(Ending { status, text: format!("{pe}{message}") })
 }
 
+/// Under another launcher, only the tree can end the other PEs and keep their messages to one.
+fn join_to_end() {
+    let (joining, joined) = mpsc::channel::<()>();
+    let join = move || drop((Joining::join(&JoinOptions::default()), joining));
+    if sys::spawn_quiet("oxshmem-join", join).is_ok() {
+        let _ = joined.recv_timeout(LATE_JOIN);
+    }
+}
+
 fn end(ending: Ending) -> ! {
+    if !process::is_claimed() && Hotline::inherited().is_none() && launcher_present() {
+        join_to_end();
+    }
     let Some(process) = Process::current() else { ending::end_alone(ending) };
     process.tell(Command::End(ending));
     if process.start_thread().is_ok() {
@@ -45,7 +64,7 @@ pub fn lost(pe: usize, why: &str) {
 
 /// Collective: waits for every PE. After it, a PE may exit without ending the job.
 pub fn pause() {
-    let (done, wait) = std::sync::mpsc::channel();
+    let (done, wait) = mpsc::channel();
     command(Command::Pause(done));
     // With no job the sender is dropped, and there is nobody to wait for.
     let _ = wait.recv();

@@ -35,6 +35,15 @@ impl Default for JoinOptions {
     }
 }
 
+/// Where a PE runs, in bytes alone so that every architecture reads it alike.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Place {
+    identity: [u8; 16],
+    /// The word size in bits, and whether it is big-endian.
+    architecture: [u8; 2],
+}
+
 /// A PE during start-up. It runs no thread until [`Joining::watch`].
 ///
 /// If another PE dies or fails meanwhile, the collective calls end this process instead of returning.
@@ -53,7 +62,9 @@ impl Joining {
     pub fn join(options: &JoinOptions) -> Result<Self> {
         let mut launcher = process::claim()?;
         let identity = hosts::identity().during("identify this host through /proc")?;
-        let interfaces = Interfaces::discover(options.interface.as_deref())?;
+        let mut interfaces = Interfaces::discover().during("list the network interfaces")?;
+        // This error waits for the tree, so that the job reports it once.
+        let refusal = interfaces.choose(options.interface.as_deref().unwrap_or_default()).err();
         let (rank, size, edges, pmi_calls) = match launcher.as_deref_mut() {
             Some(client) => {
                 let edges = tree::connect(client, identity, &interfaces, options.link_timeout)
@@ -65,15 +76,12 @@ impl Joining {
         };
         drop(launcher);
         let process = Process::install(rank, size, edges.links).during("set up job control")?;
+        refusal.map_or(Ok(()), Err)?;
 
         let architecture = [usize::BITS as u8, u8::from(cfg!(target_endian = "big"))];
-        let places: Vec<([u8; 16], [u8; 2])> =
-            gather(process, size, &[&identity.to_le_bytes()[..], &architecture].concat())?
-                .into_iter()
-                .map(|place: [u8; 18]| (bytemuck::pod_read_unaligned(&place[..16]), [place[16], place[17]]))
-                .collect();
-        same_architecture(places.iter().map(|place| place.1))?;
-        let of_pe = hosts::number(places.iter().map(|place| u128::from_le_bytes(place.0)));
+        let places = gather(process, size, Place { identity: identity.to_le_bytes(), architecture })?;
+        same_architecture(places.iter().map(|place| place.architecture))?;
+        let of_pe = hosts::number(places.iter().map(|place| u128::from_le_bytes(place.identity)));
 
         let mut described = Vec::new();
         if !of_pe[..rank].contains(&of_pe[rank]) {
@@ -114,7 +122,7 @@ impl Joining {
 
     /// Collective: every PE's value, in PE order.
     pub fn allgather<T: bytemuck::Pod>(&mut self, mine: T) -> Result<Vec<T>> {
-        gather(self.process, self.size, bytemuck::bytes_of(&mine))
+        gather(self.process, self.size, mine)
     }
 
     /// Collective: the lowest PE that reports a failure, with its text.
@@ -169,12 +177,12 @@ impl Joining {
     }
 }
 
-fn gather<T: bytemuck::Pod>(process: &Process, size: usize, mine: &[u8]) -> Result<Vec<T>> {
+fn gather<T: bytemuck::Pod>(process: &Process, size: usize, mine: T) -> Result<Vec<T>> {
     let append = |mut all: Vec<u8>, more: Vec<u8>| {
         all.extend(more);
         Some(all)
     };
-    let bytes = process.control().combine(mine.to_vec(), append);
+    let bytes = process.control().combine(bytemuck::bytes_of(&mine).to_vec(), append);
     let bytes = bytes.filter(|bytes| bytes.len() == size * size_of::<T>());
     let bytes = bytes.ok_or(Error::Disagreement("their records differ in size"))?;
     let mut all = vec![T::zeroed(); size];
@@ -194,7 +202,6 @@ fn reduce<T: Wire>(process: &Process, mine: T, merge: impl Fn(&mut T, T)) -> Res
     bytes.and_then(|bytes| T::decode(&bytes)).ok_or(Error::Disagreement("they make different calls"))
 }
 
-/// Each item is a PE's word size in bits, and whether it is big-endian.
 fn same_architecture(mut all: impl Iterator<Item = [u8; 2]>) -> Result<()> {
     let name =
         |[bits, big]: [u8; 2]| format!("{bits}-bit {}-endian", if big == 0 { "little" } else { "big" });
@@ -225,4 +232,22 @@ fn receive_descriptor(socket: &Socket) -> io::Result<OwnedFd> {
     });
     let why = if got.bytes == 0 { "it ended" } else { "its descriptor was dropped; raise `ulimit -n`" };
     fd.ok_or_else(|| io::Error::other(why))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mixed_architectures_are_refused_with_both_pes() {
+        let check =
+            |all: &[[u8; 2]]| same_architecture(all.iter().copied()).map_err(|error| error.to_string());
+        assert_eq!(check(&[[64, 0]; 3]), Ok(()));
+        let error = check(&[[64, 0], [64, 0], [32, 0], [64, 1]]).unwrap_err();
+        assert!(
+            error.starts_with("PE 0 is 64-bit little-endian but PE 2 is 32-bit little-endian"),
+            "{error}"
+        );
+        assert!(check(&[[64, 0], [64, 1]]).unwrap_err().contains("PE 1 is 64-bit big-endian"));
+    }
 }

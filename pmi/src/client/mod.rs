@@ -1,6 +1,7 @@
 //! The PE's side of the launcher's key-value store, and finding out which kind there is.
 
 mod pmi1;
+mod pmix;
 
 use std::env;
 
@@ -36,6 +37,7 @@ const MUTE_LAUNCHERS: [(&str, &str); 5] = [
 enum Launcher {
     Descriptor(String),
     Port(String),
+    Pmix,
     Mute(Error),
 }
 
@@ -47,6 +49,7 @@ fn detect() -> Option<Launcher> {
     };
     (env::var("PMI_FD").ok().map(Launcher::Descriptor))
         .or_else(|| env::var("PMI_PORT").ok().map(Launcher::Port))
+        .or_else(|| env::var_os("PMIX_RANK").map(|_| Launcher::Pmix))
         .or_else(|| MUTE_LAUNCHERS.iter().find_map(mute))
 }
 
@@ -55,12 +58,18 @@ pub fn launcher_present() -> bool {
     detect().is_some()
 }
 
+/// Whether that launcher is one that we cannot talk to.
+pub fn launcher_is_mute() -> bool {
+    matches!(detect(), Some(Launcher::Mute(_)))
+}
+
 /// Connects to the launcher, if there is one.
 pub fn connect() -> Result<Option<Box<dyn Client>>> {
     Ok(Some(match detect() {
         None => return Ok(None),
         Some(Launcher::Descriptor(number)) => Box::new(pmi1::Pmi1::inherit(&number)?),
         Some(Launcher::Port(address)) => Box::new(pmi1::Pmi1::dial(&address)?),
+        Some(Launcher::Pmix) => Box::new(pmix::Pmix::connect()?),
         Some(Launcher::Mute(error)) => return Err(error),
     }))
 }

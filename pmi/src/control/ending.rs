@@ -13,8 +13,8 @@ use super::engine::Neighbours;
 use super::link::Message;
 use super::process;
 use crate::hotline::{Hotline, Note};
-use crate::sys;
 use crate::wire::wire_struct;
+use crate::{client, sys};
 
 /// How long our launcher gets to report a death. It knows the signal or status, which we do not.
 const GRACE: Duration = Duration::from_millis(250);
@@ -219,6 +219,11 @@ pub fn end_alone(ending: Ending) -> ! {
         exit(say_now(ending).status);
     }
     flush_streams(ending.patience());
+    if client::launcher_is_mute() && process::rank().is_some_and(|rank| rank != 0) {
+        // Every process fails alike, and the first one says why.
+        std::thread::sleep(GRACE);
+        exit(ending.status);
+    }
     conclude(ending, true)
 }
 

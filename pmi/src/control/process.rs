@@ -40,6 +40,11 @@ extern "C" fn finalize_at_exit() {
     part_with_launcher(|client| client.finalize());
 }
 
+/// Whether this process, or one that it was forked from, has begun to join.
+pub fn is_claimed() -> bool {
+    JOINER.load(Relaxed) != 0
+}
+
 /// Whether this is a forked child of a PE.
 pub fn is_forked() -> bool {
     ![0, std::process::id()].contains(&JOINER.load(Relaxed))

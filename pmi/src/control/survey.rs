@@ -148,3 +148,40 @@ fn listed<'a>(groups: impl Iterator<Item = &'a (String, Ranges)>) -> Vec<String>
     groups.sort_by_key(|(_, ranges)| (std::cmp::Reverse(count(ranges)), ranges.first()));
     groups.iter().map(|(text, ranges)| format!("{}: {text}", name(ranges))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Wire;
+
+    /// The sum of `(pe, text, kind, polls)`, where each PE was at poll 0 of wait 1 before.
+    fn tally(pes: impl IntoIterator<Item = (usize, &'static str, WaitKind, u64)>) -> Tally {
+        let mut all = Tally::default();
+        for (pe, text, kind, polls) in pes {
+            let status = Status { text: text.into(), waiting: Some(Waiting { id: 1, polls, kind }) };
+            all.merge(Tally::of(pe, status, Some(Waiting { id: 1, polls: 0, kind })));
+        }
+        Tally::decode(&all.encode()).unwrap()
+    }
+
+    #[test]
+    fn pes_are_grouped_in_ranges() {
+        let text = |pe| if pe == 0 { "wait_until" } else { "barrier" };
+        let all = tally([5, 0, 2, 1, 7, 4].map(|pe| (pe, text(pe), WaitKind::Memory, 1)));
+        assert!(
+            all.describe(10).starts_with("PEs 1-2,4-5,7: barrier; PE 0: wait_until; PEs 3,6,8-9: no answer")
+        );
+    }
+
+    #[test]
+    fn only_a_job_that_cannot_go_on_is_stuck() {
+        use WaitKind::*;
+        let stuck = |first, second, polls, size| {
+            tally([(0, "a", first, 1), (1, "b", second, polls)]).verdict(size).is_some()
+        };
+        assert!(stuck(Collective, Collective, 1, 2) && stuck(Memory, Leaving, 1, 2));
+        assert!(!stuck(Collective, Memory, 1, 2), "memory may yet change");
+        assert!(!stuck(Collective, Leaving, 0, 2), "PE 1 has not looked again");
+        assert!(!stuck(Collective, Leaving, 1, 3), "PE 2 did not answer");
+    }
+}

@@ -46,3 +46,21 @@ impl Bind {
         Some(set)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(bind: Bind, size: usize) -> Vec<Vec<usize>> {
+        let members = |set: CpuSet| (0..16).filter(|&core| set.is_set(core)).collect();
+        (0..size).filter_map(|rank| bind.share(&[0, 8, 1, 9, 2], rank, size)).map(members).collect()
+    }
+
+    #[test]
+    fn cores_are_divided_when_there_are_enough() {
+        assert_eq!(shares(Bind::Auto, 2), [vec![0, 8], vec![1, 2, 9]]);
+        assert_eq!(shares(Bind::Core, 2), [[0], [1]]);
+        assert_eq!(shares(Bind::Core, 6), [[0], [8], [1], [9], [2], [0]]);
+        assert!(shares(Bind::Auto, 6).is_empty() && shares(Bind::None, 2).is_empty());
+    }
+}

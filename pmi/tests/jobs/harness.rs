@@ -1,5 +1,6 @@
 //! Starting scenarios, and checking how they ended.
 
+use std::process::Command;
 use std::time::Duration;
 
 use oxshmem_pmi::launch::Launch;
@@ -52,4 +53,15 @@ pub fn finish(launch: Launch) -> Ended {
 
 pub fn run(scenario: &str, pes: usize) -> Ended {
     finish(launch(scenario, pes))
+}
+
+/// Runs a command line in which `PE` stands for this binary, from the crate's folder.
+pub fn command(line: &str, scenario: &str) -> Ended {
+    let exe = std::env::current_exe().unwrap();
+    let words =
+        line.split_whitespace().map(|word| if word == "PE" { exe.as_os_str() } else { word.as_ref() });
+    let mut command = Command::new("timeout");
+    command.args(["-k", "2", "30", "env"]).args(words).env(SCENARIO, scenario);
+    let output = command.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap();
+    Ended::new(output.status.code().unwrap_or(-1), &output.stdout, &output.stderr)
 }

@@ -2,5 +2,8 @@
 
 mod endings;
 mod harness;
+mod launchers;
+mod output;
 mod pe;
 mod start_up;
+mod surveys;

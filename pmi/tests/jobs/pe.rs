@@ -21,7 +21,12 @@ extern "C" fn divert() {
     if let Ok(scenario) = std::env::var(SCENARIO) {
         let (name, rest) = scenario.split_once(' ').unwrap_or((&scenario, ""));
         if name == "launch" {
-            let launch = Launch::new(std::env::current_exe().unwrap()).env(SCENARIO, rest).pes(5);
+            // The shell stands between the launcher and the PE, as a wrapper does.
+            let launch = Launch::new("sh")
+                .args(["-c", "$0; exit"])
+                .args(std::env::current_exe())
+                .env(SCENARIO, rest)
+                .pes(5);
             std::process::exit(launch.run().unwrap().status);
         }
         run(name, rest.parse().unwrap_or(usize::MAX));
@@ -79,8 +84,10 @@ fn run(name: &str, culprit: usize) {
     let early = std::env::var("PMI_RANK").or(std::env::var("PMIX_RANK")) == Ok(culprit.to_string());
     match name {
         "collectives" => return collectives(join()),
+        "mpi" => return with_mpi(),
         "never-joins" if early => std::process::exit(0),
         "dies-before-joining" if early => raise(libc::SIGKILL),
+        "fails-before-joining" if early => job::fail("bad setting"),
         "fail-before-joining" => job::fail("bad setting"),
         "dies-in-start-up" | "fails-in-start-up" => {
             let mut joining = join();
@@ -110,6 +117,22 @@ fn run(name: &str, culprit: usize) {
     match name {
         "clean" => return,
         "exit-all" if guilty => job::exit_all(std::env::var("STATUS").unwrap().parse().unwrap()),
+        "cut" if guilty => {
+            assert!(
+                std::process::Command::new("ip")
+                    .args(["link", "set", "eth0", "down"])
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+        }
+        "naps" if guilty => {
+            let wake = format!("sleep 4; kill -CONT {}", std::process::id());
+            let mut waker = std::process::Command::new("sh").args(["-c", &wake]).spawn().unwrap();
+            raise(libc::SIGSTOP);
+            return drop(waker.wait());
+        }
+        "naps" => return,
         "exit-all-locked" if guilty => job::exit_all(3),
         "exit-all-locked" => std::mem::forget(std::io::stdout().lock()),
         "all-fail" => job::fail_with(7, "two\nlines = é"),
@@ -181,6 +204,31 @@ fn child_fails() {
         };
     }
     assert_eq!(libc::WEXITSTATUS(status), 9);
+}
+
+/// Takes the steps in `STEPS`: `M` and `m` start and finalize MPI, and `S` and `s` do so for us.
+fn with_mpi() {
+    use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+    // SAFETY: the types are mpi.h's. A communicator is passed in one register, as an int or a pointer.
+    unsafe {
+        let mpi = Library::open(std::env::var_os("MPI_LIBRARY"), RTLD_NOW | RTLD_GLOBAL).unwrap();
+        let world = mpi.get::<usize>(b"ompi_mpi_comm_world").map_or(0x4400_0000, |world| *world);
+        let call = |name: &str, first| {
+            assert_eq!(mpi.get::<extern "C" fn(usize, usize) -> i32>(name.as_bytes()).unwrap()(first, 0), 0);
+        };
+        for step in std::env::var("STEPS").unwrap().chars() {
+            match step {
+                'M' => call("MPI_Init", 0),
+                'S' => collectives(join()),
+                'm' => {
+                    call("MPI_Barrier", world);
+                    call("MPI_Finalize", 0);
+                }
+                _ => job::pause(),
+            }
+        }
+        std::mem::forget(mpi);
+    }
 }
 
 fn collectives(mut joining: Joining) {

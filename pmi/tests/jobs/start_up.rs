@@ -1,6 +1,6 @@
 //! Joining a job, and what can go wrong meanwhile.
 
-use crate::harness::{finish, launch, run};
+use crate::harness::{command, finish, launch, run};
 
 #[test]
 fn collectives_agree_and_pmi_calls_do_not_grow() {
@@ -31,4 +31,20 @@ fn an_unknown_interface_lists_the_known_ones() {
     let ended = finish(launch("clean", 3).env("SHMEM_TCP_INTERFACE", "nosuch0"));
     ended.says(1, "SHMEM_TCP_INTERFACE=nosuch0 matches nothing");
     ended.says(1, "lo 127.0.0.1/8");
+}
+
+#[test]
+fn with_no_launcher_a_process_is_a_job_of_one() {
+    let alone = command("PE", "collectives");
+    alone.is_silent(0);
+    assert!(alone.out.starts_with("PE 0 of 1: hosts=1 calls=0"), "{alone:?}");
+    command("SLURM_STEP_NUM_TASKS=1 PE", "clean").is_silent(0);
+    command("PE", "fail-before-joining").says(1, "oxshmem: bad setting");
+}
+
+#[test]
+fn a_launcher_we_cannot_talk_to_is_an_error() {
+    command("SLURM_STEP_NUM_TASKS=4 PE", "clean").says(1, "add --mpi=pmi2");
+    command("PMI_FD=1 PMI_RANK=0 PMI_SIZE=2 PE", "clean").says(1, "PMI_FD=1: ");
+    command("PMI_FD=x PE", "clean").says(1, "PMI_FD=x is not a valid number");
 }
