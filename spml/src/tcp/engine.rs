@@ -19,15 +19,16 @@ const BUFFER: usize = 32 << 10;
 /// The switchboard's token. A link's is its PE.
 const SWITCHBOARD: u64 = u64::MAX;
 
-/// How often time-outs are looked at.
-const CHORES: Duration = Duration::from_millis(50);
+/// How often the handshakes' timers are looked at, and how often the links are checked for a cut.
+const TIMERS: Duration = Duration::from_millis(25);
+const CHECKS: Duration = Duration::from_millis(900);
 
 /// While one peer does all the talking, turns read its socket without asking the poller first, which saves a
 /// system call in each round trip. The poller is still asked this often.
 const FAVOUR: Duration = Duration::from_micros(10);
 
-pub(super) struct Peer {
-    pub endpoint: Endpoint,
+struct Peer {
+    endpoint: Endpoint,
     link: Option<Link>,
     /// Whether it is in [`Engine::sending`].
     listed: bool,
@@ -52,7 +53,8 @@ pub(super) struct Engine {
     /// The last PE that the poller found ready, and whether it was the only one the last two times.
     talker: (usize, bool),
     polled: Instant,
-    chores_done: Instant,
+    timers_seen: Instant,
+    links_checked: Instant,
     buffer: Box<[u8]>,
 }
 
@@ -78,7 +80,8 @@ impl Engine {
             congested: false,
             talker: (me, false),
             polled: Instant::now(),
-            chores_done: Instant::now(),
+            timers_seen: Instant::now(),
+            links_checked: Instant::now(),
             buffer: vec![0; BUFFER].into(),
         })
     }
@@ -207,10 +210,13 @@ impl Engine {
                 served |= self.receive(pe);
             }
         }
-        if now - self.chores_done >= CHORES {
-            self.chores_done = now;
-            self.check_links();
+        if now - self.timers_seen >= TIMERS {
+            self.timers_seen = now;
             served |= self.open_links();
+        }
+        if now - self.links_checked >= CHECKS {
+            self.links_checked = now;
+            self.check_links();
         }
         served
     }
