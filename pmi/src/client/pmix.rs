@@ -1,7 +1,7 @@
 //! PMIx, as Open MPI's `mpirun` and `srun --mpi=pmix` offer it, through `libpmix.so.2` loaded at run time.
 //!
-//! We let go of the library as soon as the tree stands. That stops its thread, so the program's globals can
-//! be moved. The library counts its users, so an MPI library in the same process is not disturbed.
+//! The library runs a thread, and the program's globals can only be moved while there is none. So we let go
+//! of it as soon as the tree stands, unless MPI may need it later: many versions cannot start twice.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -87,17 +87,26 @@ pub struct Pmix {
     size: usize,
     calls: usize,
     connected: bool,
+    shared: bool,
 }
 
-/// The key that holds `bytes`, padded as the header's fixed-size key type is.
-fn key(bytes: &str) -> [u8; 512] {
+/// A name, padded to the header's fixed-size key type.
+fn key(name: &str) -> [u8; 512] {
     let mut key = [0; 512];
-    key[..bytes.len()].copy_from_slice(bytes.as_bytes());
+    key[..name.len()].copy_from_slice(name.as_bytes());
     key
+}
+
+/// Whether the program is linked with another user of PMIx, or is Python, which may import one at any time.
+fn may_be_shared() -> bool {
+    // SAFETY: the names are C strings, and the addresses are not used.
+    let linked = |name: &CStr| unsafe { !libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null() };
+    [c"MPI_Init", c"PMIx_Init", c"Py_Initialize"].into_iter().any(linked)
 }
 
 impl Pmix {
     pub fn connect() -> Result<Self> {
+        let shared = may_be_shared();
         let api = Api::load().map_err(|error| {
             Error::Launcher(format!(
                 "it speaks PMIx, but {error}; put the launcher's {LIBRARY} on LD_LIBRARY_PATH, or use \
@@ -107,7 +116,7 @@ impl Pmix {
         let mut me = Proc { namespace: [0; 256], rank: 0 };
         // SAFETY: `me` is a place for one process name, and there are no options.
         let status = unsafe { (api.init)(&mut me, null(), 0) };
-        let mut client = Self { api, me, size: 0, calls: 0, connected: true };
+        let mut client = Self { api, me, size: 0, calls: 0, connected: true, shared };
         client.check("PMIx_Init", status)?;
         let size = client.fetch("pmix.job.size", RANK_WILDCARD, TYPE_UINT32)?;
         // SAFETY: `fetch` checked the type.
@@ -187,7 +196,9 @@ impl Client for Pmix {
     }
 
     fn start_up_done(&mut self) {
-        self.finalize();
+        if !self.shared {
+            self.finalize();
+        }
     }
 
     fn abort(&mut self, status: i32) {

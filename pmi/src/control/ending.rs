@@ -6,8 +6,10 @@
 //! deadline, since a PE on the way may be stopped.
 
 use std::io::Write;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
 
 use super::engine::Neighbours;
 use super::link::Message;
@@ -22,6 +24,9 @@ const GRACE: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_millis(700);
 /// How long a job that ends on purpose does. Its output matters more than speed.
 const LONG_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How often a flush that has not finished is looked at.
+const FLUSH_STEP: Duration = Duration::from_millis(100);
 
 /// How a job ends.
 #[derive(Clone, Debug, PartialEq)]
@@ -111,6 +116,14 @@ impl Phase {
         }
     }
 
+    /// The parent has died. Whatever this PE has passed up since is an effect of that.
+    pub fn orphan(&mut self, neighbours: &mut Neighbours, loss: Ending, speaks: bool) {
+        if matches!(self, Self::Suspecting { .. } | Self::Proposing { .. }) {
+            *self = Self::Running;
+        }
+        self.suspect(neighbours, loss, speaks);
+    }
+
     /// The parent says that the job ends.
     pub fn follow(&mut self, neighbours: &mut Neighbours, status: i32) {
         if !matches!(self, Self::Flushing { .. } | Self::Flushed { .. }) {
@@ -127,7 +140,7 @@ impl Phase {
     ) {
         *self = Self::Flushing { status, report, until: Instant::now() + patience };
         neighbours.send_down(&Message::End(status));
-        flush_streams(patience.min(PATIENCE * 2));
+        flush_streams(patience);
     }
 
     /// Takes every step that is due.
@@ -205,7 +218,11 @@ fn conclude(ending: Ending, abort: bool) -> ! {
         _ => {
             say_now(ending);
             if abort {
-                process::part_with_launcher(|client| client.abort(status));
+                process::part_with_launcher(|client| {
+                    // Hydra drops the output that it has not yet passed on when it gets an abort.
+                    std::thread::sleep(GRACE);
+                    client.abort(status);
+                });
             }
         }
     }
@@ -270,5 +287,15 @@ fn flush_streams(patience: Duration) {
         }
     }
     drop(running);
-    let _ = finished.recv_timeout(patience / 2);
+    // A full pipe shows a slow reader, which is worth waiting for. A held lock is not.
+    let (start, mut stuck) = (Instant::now(), 0);
+    while finished.recv_timeout(FLUSH_STEP) == Err(RecvTimeoutError::Timeout) {
+        let stdout = std::io::stdout();
+        let mut room = [PollFd::new(&stdout, PollFlags::OUT)];
+        sys::poll(&mut room, Some(start));
+        stuck += u32::from(!room[0].revents().is_empty());
+        if start.elapsed() >= patience || FLUSH_STEP * stuck >= patience / 4 {
+            break;
+        }
+    }
 }

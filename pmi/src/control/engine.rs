@@ -164,9 +164,11 @@ impl Control {
         }
         let Link { pe, host, down: Some(why), .. } = self.link(at) else { return };
         let (pe, loss) = (*pe, ending::loss(*pe, host, why));
-        if !matches!(self.rest, Rest::Paused) {
-            // The dead PE's parent reports it. PE 0 has none, so PE 1 does.
-            self.phase.suspect(&mut self.neighbours, loss, pe > self.rank || self.rank == 1);
+        // The dead PE's parent reports it. PE 0 has none, so PE 1 does.
+        match self.rest {
+            Rest::Paused => {}
+            _ if pe > self.rank => self.phase.suspect(&mut self.neighbours, loss, true),
+            _ => self.phase.orphan(&mut self.neighbours, loss, self.rank == 1),
         }
     }
 

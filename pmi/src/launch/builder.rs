@@ -91,7 +91,7 @@ impl Launch {
     ///
     /// Captured launches leave this process's signals and other children alone, so several can run at once.
     /// Any other launch takes over SIGINT, SIGTERM, SIGHUP, SIGQUIT and SIGUSR1 while it runs, and in the
-    /// end kills every child that the process has gained meanwhile.
+    /// end kills every child that the process has gained meanwhile. After SIGINT it then dies of that signal.
     pub fn capture(self) -> Self {
         Self { capture: true, ..self }
     }

@@ -2,7 +2,8 @@
 //!
 //! Whole lines go out at once. The start of a line is held back until it is large or has lain for a moment,
 //! as a prompt does. It then goes out, and its PE has the floor: the others wait, and their pipes fill,
-//! until that line ends. If they have waited a second and it is silent, a line break is put in.
+//! until that line ends. So that the job cannot stall, a line break is put in if the line is silent for a
+//! second, or has kept the others waiting for ten.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -16,7 +17,8 @@ use crate::sys;
 /// A pipe is not read while this much from it is waiting.
 const HOLD_BYTES: usize = 64 << 10;
 const HOLD_TIME: Duration = Duration::from_millis(100);
-const FLOOR_TIME: Duration = Duration::from_secs(1);
+const FLOOR_SILENCE: Duration = Duration::from_secs(1);
+const FLOOR_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Channel {
@@ -40,6 +42,8 @@ struct Source {
     since: Instant,
     /// When the pipe last had something.
     heard: Instant,
+    /// When it last began a line.
+    began: Instant,
 }
 
 /// The PEs' pipes and where they lead.
@@ -78,6 +82,7 @@ impl Relay {
             held: Vec::new(),
             since: now,
             heard: now,
+            began: now,
         });
     }
 
@@ -145,7 +150,7 @@ impl Relay {
                 (Some(_), None) if !forced => continue,
                 (Some(holder), _) => (
                     lines.unwrap_or(source.held.len()),
-                    (source.since + FLOOR_TIME).max(holder.heard + HOLD_TIME),
+                    (holder.heard + FLOOR_SILENCE).min(source.since.max(holder.began) + FLOOR_TIME),
                 ),
                 (None, _) if source.pipe.is_none() => (source.held.len(), now),
                 (None, Some(lines)) => (lines, now),
@@ -173,10 +178,13 @@ impl Relay {
             bytes.push(b'\n');
             mid_line = false;
         }
-        let source = &mut self.sources[at];
+        let (source, start) = (&mut self.sources[at], Instant::now());
         for line in source.held[..count].split_inclusive(|&byte| byte == b'\n') {
             if let (Speaker::Pe(pe), true, false) = (speaker, self.tag, mid_line) {
                 bytes.extend(format!("[{pe}] ").bytes());
+            }
+            if !mid_line {
+                source.began = start;
             }
             bytes.extend(line);
             mid_line = !line.ends_with(b"\n");
@@ -189,8 +197,8 @@ impl Relay {
             (None, Channel::Err) => write_all(io::stderr(), &bytes)?,
         }
         // Time spent waiting for a slow reader counts against nobody.
-        let source = &mut self.sources[at];
-        (source.since, source.heard) = (Instant::now(), Instant::now());
+        let (source, now) = (&mut self.sources[at], Instant::now());
+        (source.since, source.heard, source.began) = (now, now, source.began + (now - start));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 
 use super::family::{self, Exit, Family, Signals};
 use super::output::{Channel, Relay, Speaker};
@@ -54,7 +54,7 @@ pub fn run(launch: &Launch, size: usize) -> Result<Outcome> {
         bell.ring();
     };
 
-    let (ending, relayed) = thread::scope(|scope| -> Result<_> {
+    let (ending, winding_up, relayed) = thread::scope(|scope| -> Result<_> {
         // Whatever way this closure is left, dropping `family` and `notes` ends the threads.
         let mut family = Family::new(!launch.capture);
         let (server, hotline) = start(launch, size, &mut family, &mut relay)?;
@@ -80,11 +80,16 @@ pub fn run(launch: &Launch, size: usize) -> Result<Outcome> {
             winding_up: None,
         };
         let ending = supervisor.supervise(&family);
+        let winding_up = supervisor.winding_up;
         drop(family);
         drop(supervisor);
-        Ok((ending, relaying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        Ok((ending, winding_up, relaying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
     })?;
 
+    if winding_up == Some(WindingUp::Interrupted(libc::SIGINT)) {
+        // A shell leaves its loop or script only if the command dies of the signal.
+        let _ = kill_process(getpid(), Signal::INT);
+    }
     let ending = match relayed {
         Err(error) if ending.status == 0 && error.kind() == io::ErrorKind::BrokenPipe => {
             quietly(128 + libc::SIGPIPE)
@@ -194,7 +199,9 @@ impl Supervisor<'_> {
             self.server.serve(pe).map_err(|Abort(status, what)| blame(pe, status, &what))?;
         }
         if let Some(&pe) = self.exited.first().filter(|&&pe| self.server.awaits(pe)) {
-            return Err(blame(pe, 1, "exited without joining the job, while other PEs wait for it,"));
+            let text =
+                format!("PE {pe} exited without joining the job, while the others wait for it in init");
+            return Err(Ending { status: 1, text });
         }
         if self.exited.len() == self.size {
             if self.drained {

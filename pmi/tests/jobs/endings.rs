@@ -45,6 +45,11 @@ fn a_killed_pe_is_named_by_the_launcher() {
 }
 
 #[test]
+fn the_launchers_cause_beats_a_transports() {
+    run("killed-mid-traffic 1", 5).says(137, "PE 1 was killed by SIGKILL");
+}
+
+#[test]
 fn a_pe_that_vanishes_is_named_by_the_tree() {
     for pe in [0, 1, 4] {
         run(&format!("vanishes {pe}"), 5).says(1, &format!("PE {pe} on HOST is lost"));

@@ -30,11 +30,13 @@ fn starts_and_ends_jobs(launcher: &str, hosts: usize) {
     command(launcher, "all-fail").says(7, "two\nlines");
     command(launcher, "fail-before-joining").says(1, "bad setting");
     command(launcher, "fails-before-joining 2").says(1, "PE 2 on ");
-    let ended = command(launcher, "killed 3");
-    assert!(![0, 124].contains(&ended.status), "{ended:?}");
-    // Hydra may kill every PE before one can speak, and then reports the death itself.
-    if !ended.out.contains("BAD TERMINATION") {
-        ended.says_once("PE 3 on ");
+    for pe in [0, 1] {
+        let ended = command(launcher, &format!("killed {pe}"));
+        assert!(![0, 124].contains(&ended.status), "{ended:?}");
+        // Hydra may kill every PE before one can speak, and then reports the death itself.
+        if !ended.out.contains("BAD TERMINATION") {
+            ended.says_once(&format!("PE {pe} on "));
+        }
     }
     let ended = command(launcher, "stopped-and-fail 4");
     assert!(![0, 124].contains(&ended.status), "{ended:?}");

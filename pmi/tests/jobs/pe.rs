@@ -97,6 +97,15 @@ fn run(name: &str, culprit: usize) {
                 _ => drop(joining.allgather(0u8)),
             }
         }
+        "killed" => {
+            let joining = join();
+            let guilty = joining.rank() == culprit;
+            joining.watch(status).unwrap();
+            if guilty {
+                raise(libc::SIGKILL);
+            }
+            return sleep(FOR_EVER);
+        }
         "own-handler" => {
             extern "C" fn handler(_: i32) {
                 rustix::io::write(std::io::stderr(), b"mine\n").unwrap();
@@ -136,7 +145,8 @@ fn run(name: &str, culprit: usize) {
         "exit-all-locked" if guilty => job::exit_all(3),
         "exit-all-locked" => std::mem::forget(std::io::stdout().lock()),
         "all-fail" => job::fail_with(7, "two\nlines = é"),
-        "killed" if guilty => raise(libc::SIGKILL),
+        "killed-mid-traffic" if guilty => raise(libc::SIGKILL),
+        "killed-mid-traffic" => job::lost(culprit, "connection reset"),
         // SAFETY: `_exit` has no preconditions.
         "vanishes" if guilty => unsafe { libc::_exit(0) },
         "forks-and-vanishes" if guilty => fork_and_vanish(),
