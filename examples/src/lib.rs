@@ -1,1 +1,0 @@
-//! Whole oxshmem programs to copy.
