@@ -56,7 +56,8 @@ impl Lock<'_> {
     #[doc(alias = "shmem_test_lock")]
     pub fn try_lock(&self) -> Option<LockGuard<'_>> {
         // SAFETY: as for `lock`.
-        unsafe { raw::lock::test(&self.context.raw, "try_lock", self.at(), Width::W64) }.then(|| LockGuard(self))
+        unsafe { raw::lock::test(&self.context.raw, "try_lock", self.at(), Width::W64) }
+            .then(|| LockGuard(self))
     }
 }
 

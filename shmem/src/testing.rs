@@ -82,7 +82,10 @@ impl Job {
         let n_pes = self.n_pes;
         if let Some(outcome) = self.outcome(program) {
             let finished = outcome.stdout.matches(FINISHED).count();
-            assert!(outcome.status == 0 && finished == n_pes, "{finished} of {n_pes} PEs finished; {outcome}");
+            assert!(
+                outcome.status == 0 && finished == n_pes,
+                "{finished} of {n_pes} PEs finished; {outcome}"
+            );
         }
     }
 
@@ -116,15 +119,23 @@ impl Job {
         let (status, stdout, stderr) = match env::var("SHMEM_TEST_LAUNCHER") {
             Ok(launcher) => {
                 let mut command = Command::new("timeout");
-                command.args(["-k", "5", &self.timeout.as_secs_f64().to_string()]).args(launcher.split_whitespace());
+                command
+                    .args(["-k", "5", &self.timeout.as_secs_f64().to_string()])
+                    .args(launcher.split_whitespace());
                 command.args(["-n", &self.n_pes.to_string()]).arg(program).args(args);
                 let output = command.envs(self.variables).stdin(Stdio::null()).output()?;
                 (output.status.code().unwrap_or(-1), output.stdout, output.stderr)
             }
             Err(_) => {
                 // Tests run side by side, and would all be bound to the first cores.
-                let launch = Launch::new(program).args(args).pes(self.n_pes).bind(Bind::None).timeout(self.timeout);
-                let outcome = self.variables.iter().fold(launch, |launch, (name, value)| launch.env(name, value)).capture().run()?;
+                let launch =
+                    Launch::new(program).args(args).pes(self.n_pes).bind(Bind::None).timeout(self.timeout);
+                let outcome = self
+                    .variables
+                    .iter()
+                    .fold(launch, |launch, (name, value)| launch.env(name, value))
+                    .capture()
+                    .run()?;
                 (outcome.status, outcome.stdout, outcome.stderr)
             }
         };

@@ -56,10 +56,17 @@ impl<'env> NonBlocking<'_, 'env> {
     #[doc(alias = "shmem_get_nbi")]
     #[inline(always)]
     #[track_caller]
-    pub fn get<T: Pod>(&self, mut dest: impl Dest<T> + 'env, source: impl Into<SymSlice<'env, T>>, pe: usize) {
+    pub fn get<T: Pod>(
+        &self,
+        mut dest: impl Dest<T> + 'env,
+        source: impl Into<SymSlice<'env, T>>,
+        pe: usize,
+    ) {
         let (call, dest, source) = ("get (non-blocking)", dest.buffer_mut(), source.into());
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.get(call, dest.data, source.at, dest.matching(call, source.len()), pe, Mode::NonBlocking) };
+        unsafe {
+            self.raw.get(call, dest.data, source.at, dest.matching(call, source.len()), pe, Mode::NonBlocking)
+        };
     }
 
     /// Starts a [`Context::put_signal`].
@@ -77,6 +84,8 @@ impl<'env> NonBlocking<'_, 'env> {
         let (call, dest, source) = ("put_signal (non-blocking)", dest.into(), source.buffer());
         let len = dest.buffer().matching(call, source.count);
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.put_signal(call, dest.at, source.data, len, signal.on(word), pe, Mode::NonBlocking) };
+        unsafe {
+            self.raw.put_signal(call, dest.at, source.data, len, signal.on(word), pe, Mode::NonBlocking)
+        };
     }
 }

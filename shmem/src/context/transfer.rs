@@ -63,7 +63,9 @@ impl<K> Context<K> {
     pub fn get<'a, T: Pod>(&self, mut dest: impl Dest<T>, source: impl Into<SymSlice<'a, T>>, pe: usize) {
         let (dest, source) = (dest.buffer_mut(), source.into());
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.get("get", dest.data, source.at, dest.matching("get", source.len()), pe, Mode::Blocking) };
+        unsafe {
+            self.raw.get("get", dest.data, source.at, dest.matching("get", source.len()), pe, Mode::Blocking)
+        };
     }
 
     /// Writes one element on `pe`.
@@ -141,7 +143,12 @@ impl<K> Context<K> {
         K: Writes<'a>,
     {
         let (dest, source) = (dest.into(), source.buffer());
-        let strides = checked::<T>("strided put", [(dest.len(), dest_stride), (source.count, source_stride)], block, count);
+        let strides = checked::<T>(
+            "strided put",
+            [(dest.len(), dest_stride), (source.count, source_stride)],
+            block,
+            count,
+        );
         // SAFETY: see the module's documentation.
         unsafe { self.raw.put_strided("strided put", dest.at, source.data, strides, pe) };
     }
@@ -162,7 +169,12 @@ impl<K> Context<K> {
         pe: usize,
     ) {
         let (dest, source) = (dest.buffer_mut(), source.into());
-        let strides = checked::<T>("strided get", [(dest.count, dest_stride), (source.len(), source_stride)], block, count);
+        let strides = checked::<T>(
+            "strided get",
+            [(dest.count, dest_stride), (source.len(), source_stride)],
+            block,
+            count,
+        );
         // SAFETY: see the module's documentation.
         unsafe { self.raw.get_strided("strided get", dest.data, source.at, strides, pe) };
     }
@@ -194,7 +206,9 @@ impl<K> Context<K> {
         let (dest, source) = (dest.into(), source.buffer());
         let len = dest.buffer().matching("put_signal", source.count);
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.put_signal("put_signal", dest.at, source.data, len, signal.on(word), pe, Mode::Blocking) };
+        unsafe {
+            self.raw.put_signal("put_signal", dest.at, source.data, len, signal.on(word), pe, Mode::Blocking)
+        };
     }
 
     /// Applies `signal` to `word` on `pe`.
@@ -214,10 +228,17 @@ impl<K> Context<K> {
 /// The shape of a strided call, given the length and the stride of its dest and of its source.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn checked<T>(call: &'static str, sides: [(usize, usize); 2], block: usize, count: usize) -> Strides {
+pub(crate) fn checked<T>(
+    call: &'static str,
+    sides: [(usize, usize); 2],
+    block: usize,
+    count: usize,
+) -> Strides {
     let [dest, source] = sides.map(|(_, stride)| stride.cast_signed());
     let strides = raw::byte_strides(call, dest, source, block, count, size_of::<T>());
-    for ((len, stride), (name, bytes)) in sides.into_iter().zip([("dest", strides.dest), ("source", strides.source)]) {
+    for ((len, stride), (name, bytes)) in
+        sides.into_iter().zip([("dest", strides.dest), ("source", strides.source)])
+    {
         assert!(
             strides.span(bytes).is_some_and(|span| span <= len * size_of::<T>()),
             "{call}: {count} blocks of {block} at stride {stride} run past the {len} elements of {name}; pass a longer one"

@@ -50,7 +50,11 @@ impl<T: Waitable> Condition<T> for &[Option<T>] {
 }
 
 #[inline(always)]
-fn watch<T: Waitable>(words: SymSlice<T>, cmp: Cmp, with: impl Condition<T>) -> Watch<T, impl Fn(usize) -> Option<T>> {
+fn watch<T: Waitable>(
+    words: SymSlice<T>,
+    cmp: Cmp,
+    with: impl Condition<T>,
+) -> Watch<T, impl Fn(usize) -> Option<T>> {
     // SAFETY: each caller uses the watch only while it holds the handle.
     unsafe { Watch::new(words.local, words.len(), cmp, move |index| with.value(index)) }
 }
@@ -86,7 +90,12 @@ impl<K> Context<K> {
     /// Waits until every word has met its condition.
     #[doc(alias = "shmem_wait_until_all")]
     #[track_caller]
-    pub fn wait_until_all<'a, T: Waitable>(&self, words: impl Into<SymSlice<'a, T>>, cmp: Cmp, with: impl Condition<T>) {
+    pub fn wait_until_all<'a, T: Waitable>(
+        &self,
+        words: impl Into<SymSlice<'a, T>>,
+        cmp: Cmp,
+        with: impl Condition<T>,
+    ) {
         watch(words.into(), cmp, with).wait_all(Site::here("wait_until_all"));
     }
 
@@ -94,14 +103,24 @@ impl<K> Context<K> {
     /// Repeated calls come to each such word sooner or later.
     #[doc(alias = "shmem_wait_until_any")]
     #[track_caller]
-    pub fn wait_until_any<'a, T: Waitable>(&self, words: impl Into<SymSlice<'a, T>>, cmp: Cmp, with: impl Condition<T>) -> Option<usize> {
+    pub fn wait_until_any<'a, T: Waitable>(
+        &self,
+        words: impl Into<SymSlice<'a, T>>,
+        cmp: Cmp,
+        with: impl Condition<T>,
+    ) -> Option<usize> {
         watch(words.into(), cmp, with).wait_any(Site::here("wait_until_any"))
     }
 
     /// Waits until some word meets its condition, and returns the indices of all that do.
     #[doc(alias = "shmem_wait_until_some")]
     #[track_caller]
-    pub fn wait_until_some<'a, T: Waitable>(&self, words: impl Into<SymSlice<'a, T>>, cmp: Cmp, with: impl Condition<T>) -> Vec<usize> {
+    pub fn wait_until_some<'a, T: Waitable>(
+        &self,
+        words: impl Into<SymSlice<'a, T>>,
+        cmp: Cmp,
+        with: impl Condition<T>,
+    ) -> Vec<usize> {
         let mut found = Vec::new();
         watch(words.into(), cmp, with).wait_some(Site::here("wait_until_some"), |_, index| found.push(index));
         found
@@ -109,19 +128,34 @@ impl<K> Context<K> {
 
     /// Whether every word meets its condition.
     #[doc(alias = "shmem_test_all")]
-    pub fn test_all<'a, T: Waitable>(&self, words: impl Into<SymSlice<'a, T>>, cmp: Cmp, with: impl Condition<T>) -> bool {
+    pub fn test_all<'a, T: Waitable>(
+        &self,
+        words: impl Into<SymSlice<'a, T>>,
+        cmp: Cmp,
+        with: impl Condition<T>,
+    ) -> bool {
         watch(words.into(), cmp, with).test_all()
     }
 
     /// The index of some word that meets its condition.
     #[doc(alias = "shmem_test_any")]
-    pub fn test_any<'a, T: Waitable>(&self, words: impl Into<SymSlice<'a, T>>, cmp: Cmp, with: impl Condition<T>) -> Option<usize> {
+    pub fn test_any<'a, T: Waitable>(
+        &self,
+        words: impl Into<SymSlice<'a, T>>,
+        cmp: Cmp,
+        with: impl Condition<T>,
+    ) -> Option<usize> {
         watch(words.into(), cmp, with).test_any()
     }
 
     /// The indices of the words that meet their conditions.
     #[doc(alias = "shmem_test_some")]
-    pub fn test_some<'a, T: Waitable>(&self, words: impl Into<SymSlice<'a, T>>, cmp: Cmp, with: impl Condition<T>) -> Vec<usize> {
+    pub fn test_some<'a, T: Waitable>(
+        &self,
+        words: impl Into<SymSlice<'a, T>>,
+        cmp: Cmp,
+        with: impl Condition<T>,
+    ) -> Vec<usize> {
         let mut found = Vec::new();
         watch(words.into(), cmp, with).test_some(|_, index| found.push(index));
         found

@@ -100,7 +100,8 @@ impl World {
     pub fn alloc_aligned<T: Pod>(&self, len: usize, align: usize) -> Result<SymArray<'_, T>> {
         const { assert!(size_of::<T>() > 0, "an element must have a size") };
         let (site, bytes) = (Site::here("alloc"), len.saturating_mul(size_of::<T>()));
-        let (element, align) = (Element::of::<T>(), if align.is_power_of_two() { align.max(align_of::<T>()) } else { align });
+        let (element, align) =
+            (Element::of::<T>(), if align.is_power_of_two() { align.max(align_of::<T>()) } else { align });
         self.reclaim(Call::new(site, Kind::Allocate, bytes, align as u64).of(element));
         // SAFETY: only this thread has the world.
         let local = unsafe { self.runtime.allocate(site, element, bytes, align, true) }?;
@@ -129,7 +130,8 @@ impl World {
         team.context().quiet(call.name());
         let candidates = team.announce(call, bytemuck::cast_slice(&mine), 0);
         for batch in bytemuck::pod_collect_to_vec::<u8, usize>(&candidates).chunks(u64::BITS as usize) {
-            let here = batch.iter().rev().fold(0, |bits, at| bits << 1 | u64::from(mine.binary_search(at).is_ok()));
+            let here =
+                batch.iter().rev().fold(0, |bits, at| bits << 1 | u64::from(mine.binary_search(at).is_ok()));
             let everywhere = team.agree(call, here, op::And);
             for (_, at) in batch.iter().enumerate().filter(|(bit, _)| everywhere >> bit & 1 == 1) {
                 dropped().remove(at);

@@ -150,11 +150,15 @@ fn copy_all<T: Pod>(call: &str, mut dest: impl Dest<T>, source: impl Source<T>) 
 #[cold]
 #[track_caller]
 fn bad_index(index: usize, len: usize) -> ! {
-    panic!("index {index} is out of bounds for {len} symmetric elements; use one below {len}, or allocate more")
+    panic!(
+        "index {index} is out of bounds for {len} symmetric elements; use one below {len}, or allocate more"
+    )
 }
 
 #[cold]
 #[track_caller]
 fn bad_range(start: usize, end: usize, len: usize) -> ! {
-    panic!("range {start}..{end} is out of bounds for {len} symmetric elements; use one within 0..{len}, or allocate more")
+    panic!(
+        "range {start}..{end} is out of bounds for {len} symmetric elements; use one within 0..{len}, or allocate more"
+    )
 }

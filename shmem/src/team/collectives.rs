@@ -27,7 +27,16 @@ impl Team<'_> {
     pub fn broadcast_in_place<T: Pod>(&self, mut data: impl Dest<T>, root: usize) {
         let data = data.buffer_mut();
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.broadcast(Site::here("broadcast"), Element::of::<T>(), data.data, data.data, data.bytes, root) };
+        unsafe {
+            self.raw.broadcast(
+                Site::here("broadcast"),
+                Element::of::<T>(),
+                data.data,
+                data.data,
+                data.bytes,
+                root,
+            )
+        };
     }
 
     /// Concatenates the members' `source`s, which may differ in length. Collective.
@@ -48,7 +57,9 @@ impl Team<'_> {
         };
         const { assert!(size_of::<T>() > 0, "an element must have a size") };
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.collect(Site::here("collect"), Element::of::<T>(), dest, source.data, source.bytes) };
+        unsafe {
+            self.raw.collect(Site::here("collect"), Element::of::<T>(), dest, source.data, source.bytes)
+        };
         all
     }
 
@@ -69,7 +80,10 @@ impl Team<'_> {
     pub fn alltoall<T: Pod>(&self, mut dest: impl Dest<T>, source: impl Source<T>) {
         let (site, dest, source) = (Site::here("alltoall"), dest.buffer_mut(), source.buffer());
         let (count, pes) = (source.count, self.n_pes());
-        assert!(count.is_multiple_of(pes), "alltoall: {count} elements do not divide among {pes} PEs; pass a multiple of {pes}");
+        assert!(
+            count.is_multiple_of(pes),
+            "alltoall: {count} elements do not divide among {pes} PEs; pass a multiple of {pes}"
+        );
         let len = dest.matching(site.name, count) / pes;
         // SAFETY: see the module's documentation.
         unsafe { self.raw.alltoall(site, Element::of::<T>(), dest.data, source.data, len) };
@@ -78,7 +92,14 @@ impl Team<'_> {
     /// As [`Team::alltoall`], with `count` elements in a block, and strides between elements. Collective.
     #[doc(alias = "shmem_alltoalls")]
     #[track_caller]
-    pub fn alltoalls<T: Pod>(&self, mut dest: impl Dest<T>, source: impl Source<T>, dest_stride: usize, source_stride: usize, count: usize) {
+    pub fn alltoalls<T: Pod>(
+        &self,
+        mut dest: impl Dest<T>,
+        source: impl Source<T>,
+        dest_stride: usize,
+        source_stride: usize,
+        count: usize,
+    ) {
         let (site, dest, source) = (Site::here("alltoalls"), dest.buffer_mut(), source.buffer());
         let sides = [(dest.count, dest_stride), (source.count, source_stride)];
         let strides = checked_strides::<T>(site.name, sides, 1, count.saturating_mul(self.n_pes()));

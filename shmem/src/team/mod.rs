@@ -94,7 +94,10 @@ impl Team<'_> {
     #[doc(alias = "shmem_team_split_strided")]
     #[track_caller]
     pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Team<'_>>> {
-        Ok(self.raw.split_strided(Site::here("split_strided"), start.cast_signed(), stride, size.cast_signed())?.map(Team::new))
+        Ok(self
+            .raw
+            .split_strided(Site::here("split_strided"), start.cast_signed(), stride, size.cast_signed())?
+            .map(Team::new))
     }
 
     /// Lays the members out in rows of `xrange`, and returns this PE's row and column. Collective.
@@ -104,6 +107,10 @@ impl Team<'_> {
     #[doc(alias = "shmem_team_split_2d")]
     #[track_caller]
     pub fn split_2d(&self, xrange: usize) -> Result<(Team<'_>, Team<'_>)> {
-        Ok(self.raw.split_2d(Site::here("split_2d"), xrange.min(self.n_pes()).cast_signed())?.map(Team::new).into())
+        Ok(self
+            .raw
+            .split_2d(Site::here("split_2d"), xrange.min(self.n_pes()).cast_signed())?
+            .map(Team::new)
+            .into())
     }
 }

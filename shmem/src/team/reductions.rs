@@ -12,7 +12,14 @@ use bytemuck::Pod;
 impl Team<'_> {
     #[inline(always)]
     #[track_caller]
-    fn fold<T: Pod>(&self, name: &'static str, scan: Option<Scan>, op: impl Operator<T>, mut dest: impl Dest<T>, source: Option<impl Source<T>>) {
+    fn fold<T: Pod>(
+        &self,
+        name: &'static str,
+        scan: Option<Scan>,
+        op: impl Operator<T>,
+        mut dest: impl Dest<T>,
+        source: Option<impl Source<T>>,
+    ) {
         let (site, by, dest) = (Site::here(name), Reduction::new(&op), dest.buffer_mut());
         let from = source.as_ref().map_or(dest, Source::buffer);
         let len = dest.matching(name, from.count);
