@@ -52,4 +52,9 @@ pub unsafe trait Medium {
 
     /// Ends the job.
     fn fail(&self, message: &str) -> !;
+
+    /// Ends the job, because this PE is unwinding out of a collective.
+    fn abandon(&self) {
+        self.fail("panicked inside a collective");
+    }
 }

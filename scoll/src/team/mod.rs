@@ -98,7 +98,7 @@ impl<M: Medium> Team<M> {
         struct Unwinding<'a, M: Medium>(&'a M);
         impl<M: Medium> Drop for Unwinding<'_, M> {
             fn drop(&mut self) {
-                self.0.fail("a panic inside a collective");
+                self.0.abandon();
             }
         }
 
