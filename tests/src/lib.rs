@@ -1,1 +1,7 @@
-//! Tests that start real oxshmem jobs.
+//! What the job tests in `tests/` share. `docs/testing.md` says how to run them.
+
+mod layout;
+mod noise;
+
+pub use layout::Layout;
+pub use noise::{assert_same, noise};
