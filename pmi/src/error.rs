@@ -57,6 +57,12 @@ pub enum Error {
         /// How it showed.
         why: String,
     },
+    /// Some PE has not reached start-up, under a launcher that does not report why.
+    #[error(
+        "not every PE has joined the job after {0:?}; one has ended before init, or is slow and needs a \
+         larger SHMEM_LINK_TIMEOUT"
+    )]
+    Incomplete(std::time::Duration),
     /// The PEs did not make the same start-up calls.
     #[error("the PEs disagree during start-up ({0}); run the same build of oxshmem on every PE")]
     Disagreement(&'static str),

@@ -25,7 +25,8 @@ use crate::{Error, Result, Status, sys};
 pub struct JoinOptions {
     /// Interface names or subnets between commas. The first that this host has carries all TCP traffic.
     pub interface: Option<String>,
-    /// How long another host may be unreachable before the job ends.
+    /// How long another host may be unreachable before the job ends. Under a launcher other than
+    /// ours, the PEs also get five times this long to join.
     pub link_timeout: Duration,
 }
 

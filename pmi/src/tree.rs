@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::control::link::Link;
 use crate::door::{self, Door};
 use crate::error::During;
+use crate::hotline::Hotline;
 use crate::interfaces::Interfaces;
 use crate::wire::{Wire, wire_struct};
 use crate::{Error, Result, sys};
@@ -20,7 +21,10 @@ use crate::{Error, Result, sys};
 /// How often a PE that waits for another during start-up checks that it still exists.
 pub const RECHECK: Duration = Duration::from_millis(100);
 
-pub fn parent(pe: usize) -> Option<usize> {
+/// How many link timeouts all PEs get to reach start-up.
+const JOIN_TIMEOUTS: u32 = 5;
+
+fn parent(pe: usize) -> Option<usize> {
     Some(pe.checked_sub(1)? / 2)
 }
 
@@ -56,8 +60,15 @@ wire_struct!(Card { identity, host, door, key });
 /// What a PE publishes in the second round: its TCP port and addresses, if it needs them.
 type Route = (u16, Vec<IpAddr>);
 
-fn publish(client: &mut dyn Client, name: &str, value: &impl Wire) -> Result<()> {
-    client.exchange(name, &value.encode().iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+/// Our launcher notices a PE that ends without joining. Others may not, so there the wait has a limit.
+fn publish(client: &mut dyn Client, name: &str, value: &impl Wire, link_timeout: Duration) -> Result<()> {
+    let limit = link_timeout.saturating_mul(JOIN_TIMEOUTS);
+    // PE 0, or else PE 1, gives up first and has the launcher end the rest, so that there is one message.
+    let turn = Duration::from_secs(2 * client.rank().min(2) as u64);
+    let deadline =
+        Instant::now().checked_add(limit.saturating_add(turn)).filter(|_| Hotline::inherited().is_none());
+    let hex: String = value.encode().iter().map(|byte| format!("{byte:02x}")).collect();
+    client.exchange(name, &hex, deadline)?.then_some(()).ok_or(Error::Incomplete(limit))
 }
 
 fn look_up<T: Wire>(client: &mut dyn Client, name: &str, pe: usize) -> Result<T> {
@@ -83,7 +94,12 @@ pub fn connect(
     let (rank, size) = (client.rank(), client.size());
     let mut door = Door::open().during("open a start-up socket")?;
     let key = sys::random().during("make the job's key")?;
-    publish(client, "oxshmem-card", &Card { identity, host: sys::host_name(), door: door.name, key })?;
+    publish(
+        client,
+        "oxshmem-card",
+        &Card { identity, host: sys::host_name(), door: door.name, key },
+        timeout,
+    )?;
 
     // Where a neighbour does not exist PE 0 stands in, so that every PE makes the same calls.
     let mut card = |pe| look_up::<Card>(client, "oxshmem-card", if pe < size { pe } else { 0 });
@@ -99,7 +115,7 @@ pub fn connect(
         let port = interfaces.listen(false).and_then(|listener| door.open_to_network(listener));
         route = (port.during("listen on a TCP port")?, interfaces.offered());
     }
-    publish(client, "oxshmem-route", &route)?;
+    publish(client, "oxshmem-route", &route, timeout)?;
     let (port, addresses): Route = look_up(client, "oxshmem-route", above)?;
 
     let mut sockets = Vec::new();

@@ -4,6 +4,7 @@ mod pmi1;
 mod pmix;
 
 use std::env;
+use std::time::Instant;
 
 use crate::{Error, Result};
 
@@ -14,7 +15,8 @@ pub trait Client: Send {
     /// The requests made so far.
     fn calls(&self) -> usize;
     /// Publishes this PE's `value`, a word without spaces, and waits until every PE has published its own.
-    fn exchange(&mut self, name: &str, value: &str) -> Result<()>;
+    /// Returns whether they all did so before the deadline.
+    fn exchange(&mut self, name: &str, value: &str, deadline: Option<Instant>) -> Result<bool>;
     /// What `pe` published as `name`.
     fn get(&mut self, name: &str, pe: usize) -> Result<String>;
     /// No more values will be asked for.

@@ -6,8 +6,8 @@
 
 use std::env;
 use std::net::TcpStream;
-use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
@@ -80,11 +80,15 @@ impl Pmi1 {
     }
 
     fn call(&mut self, request: &str, reply: &str) -> Result<Line> {
+        self.send(request)?;
+        self.receive(reply)
+    }
+
+    fn send(&mut self, request: &str) -> Result<()> {
         self.calls += 1;
         // Slurm takes a request in one read, so the line goes in one write.
         sys::send_all(&self.socket, format!("{request}\n").as_bytes())
-            .map_err(|error| Error::Launcher(error.to_string()))?;
-        self.receive(reply)
+            .map_err(|error| Error::Launcher(error.to_string()))
     }
 
     fn receive(&mut self, reply: &str) -> Result<Line> {
@@ -125,10 +129,16 @@ impl Client for Pmi1 {
         self.calls
     }
 
-    fn exchange(&mut self, name: &str, value: &str) -> Result<()> {
+    fn exchange(&mut self, name: &str, value: &str, deadline: Option<Instant>) -> Result<bool> {
         let put = format!("cmd=put kvsname={} key={name}-{} value={value}", self.store, self.rank);
         self.call(&put, "put_result")?;
-        self.call("cmd=barrier_in", "barrier_out").map(drop)
+        self.send("cmd=barrier_in")?;
+        while !sys::readable([self.socket.as_fd()], deadline)[0] {
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Ok(false);
+            }
+        }
+        self.receive("barrier_out").map(|_| true)
     }
 
     fn get(&mut self, name: &str, pe: usize) -> Result<String> {

@@ -5,6 +5,8 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
@@ -15,6 +17,7 @@ const LIBRARY: &str = "libpmix.so.2";
 
 // The constants and layouts of pmix_common.h, version 3 and later.
 const RANK_WILDCARD: u32 = u32::MAX - 1;
+const ALREADY_DONE: c_int = -157;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
 const TYPE_STRING: u16 = 3;
@@ -50,13 +53,28 @@ struct Info {
     value: Value,
 }
 
+type Callback = unsafe extern "C" fn(c_int, *mut c_void);
+
+/// What the library holds while a fence is under way.
+struct Fence {
+    option: Info,
+    done: Sender<c_int>,
+}
+
+/// # Safety
+/// `fence` is a boxed [`Fence`], given up for this one call.
+unsafe extern "C" fn fence_done(status: c_int, fence: *mut c_void) {
+    // SAFETY: as above.
+    let _ = unsafe { Box::from_raw(fence.cast::<Fence>()) }.done.send(status);
+}
+
 struct Api {
     init: unsafe extern "C" fn(*mut Proc, *const Info, usize) -> c_int,
     finalize: unsafe extern "C" fn(*const Info, usize) -> c_int,
     abort: unsafe extern "C" fn(c_int, *const c_char, *const Proc, usize) -> c_int,
     put: unsafe extern "C" fn(u8, *const c_char, *mut Value) -> c_int,
     commit: unsafe extern "C" fn() -> c_int,
-    fence: unsafe extern "C" fn(*const Proc, usize, *const Info, usize) -> c_int,
+    fence: unsafe extern "C" fn(*const Proc, usize, *const Info, usize, Callback, *mut c_void) -> c_int,
     get: unsafe extern "C" fn(*const Proc, *const c_char, *const Info, usize, *mut *mut Value) -> c_int,
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
 }
@@ -73,7 +91,7 @@ impl Api {
                 abort: *library.get(b"PMIx_Abort")?,
                 put: *library.get(b"PMIx_Put")?,
                 commit: *library.get(b"PMIx_Commit")?,
-                fence: *library.get(b"PMIx_Fence")?,
+                fence: *library.get(b"PMIx_Fence_nb")?,
                 get: *library.get(b"PMIx_Get")?,
                 error_string: *library.get(b"PMIx_Error_string")?,
             })
@@ -167,7 +185,7 @@ impl Client for Pmix {
         self.calls
     }
 
-    fn exchange(&mut self, name: &str, value: &str) -> Result<()> {
+    fn exchange(&mut self, name: &str, value: &str, deadline: Option<Instant>) -> Result<bool> {
         let text = CString::new(value).map_err(|error| Error::Launcher(error.to_string()))?;
         let mut value = Value { kind: TYPE_STRING, data: Data { string: text.as_ptr() } };
         // Without collecting, a server may answer the second round from what it cached in the first.
@@ -176,12 +194,24 @@ impl Client for Pmix {
             flags: 0,
             value: Value { kind: TYPE_BOOL, data: Data { flag: true } },
         };
-        // SAFETY: the library copies the value and the option, which outlive the calls. No list of
-        // processes means the whole job.
+        let (done, outcome) = mpsc::channel();
+        // SAFETY: the library copies the value. It calls back once if the fence has started, and otherwise
+        // never. No list of processes means the whole job.
         unsafe {
             self.check("PMIx_Put", (self.api.put)(SCOPE_GLOBAL, key(name).as_ptr().cast(), &mut value))?;
             self.check("PMIx_Commit", (self.api.commit)())?;
-            self.check("PMIx_Fence", (self.api.fence)(null(), 0, &collect, 1))
+            let fence = Box::into_raw(Box::new(Fence { option: collect, done }));
+            match (self.api.fence)(null(), 0, &raw const (*fence).option, 1, fence_done, fence.cast()) {
+                0 => {}
+                ALREADY_DONE => fence_done(0, fence.cast()),
+                error => fence_done(error, fence.cast()),
+            }
+        }
+        match outcome
+            .recv_timeout(deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now())))
+        {
+            Ok(status) => self.check("PMIx_Fence", status).map(|()| true),
+            Err(_) => Ok(false),
         }
     }
 

@@ -9,9 +9,8 @@ use super::survey::{Status, Tally, Waiting};
 use crate::hotline::{Hotline, Note};
 use crate::tree;
 
-/// How long PE 0 waits for answers. Each level below waits one `STEP` less, so that it answers in time.
+/// How long a PE gets to answer.
 const ANSWER_TIME: Duration = Duration::from_secs(1);
-const STEP: Duration = Duration::from_millis(30);
 /// How often PE 0 looks at its own status, and the shortest and longest time between its own surveys.
 const TICK: Duration = Duration::from_millis(250);
 const MAX_BACK_OFF: Duration = Duration::from_secs(2);
@@ -145,7 +144,11 @@ impl Surveyor {
                 child.owes_answer = true;
                 awaited.push(child.pe);
             }
-            let until = Instant::now() + ANSWER_TIME.saturating_sub(STEP * tree::depth(self.rank));
+            // Each level waits longer than the one below, which may itself be waiting. The top waits under
+            // twice the answer time.
+            let levels = tree::depth(self.size - 1).max(1);
+            let waiting_below = levels.saturating_sub(tree::depth(self.rank) + 1);
+            let until = Instant::now() + ANSWER_TIME + ANSWER_TIME * waiting_below / levels;
             let tally = Tally::of(self.rank, status, before);
             Round { tally, awaited, until, for_parent: false, to_print: false, to_judge: false }
         })

@@ -23,7 +23,7 @@ use crate::sys::{self, Bell};
 /// The status of a job that timed out, as with timeout(1).
 const TIMED_OUT: i32 = 124;
 /// How long a survey may take when the PEs first wait for a stopped PE above them, then for one below.
-const SURVEY_TIME: Duration = Duration::from_millis(2500);
+const SURVEY_TIME: Duration = Duration::from_millis(3500);
 /// How long the PEs get to act on a signal, and their children to finish writing after the last PE.
 const LINGER: Duration = Duration::from_millis(500);
 

@@ -69,6 +69,20 @@ fn slurm_pmix() {
 }
 
 #[test]
+#[ignore = "needs MPICH, Slurm and root"]
+fn a_pe_that_never_joins_does_not_hang_the_others() {
+    std::thread::scope(|scope| {
+        for launcher in [HYDRA, SLURM_PMI2, SLURM_PMIX] {
+            scope.spawn(move || {
+                let ended = command(&format!("SHMEM_LINK_TIMEOUT=1 {launcher}"), "never-joins 3");
+                assert!(![0, 124].contains(&ended.status), "{launcher}: {ended:?}");
+                ended.says_once("not every PE has joined the job after 5s");
+            });
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs Slurm and root"]
 fn plain_srun_names_the_flag() {
     command("../rigs/with-slurm.sh srun -n3 PE", "clean").says(1, "add --mpi=pmi2 or --mpi=pmix to srun");

@@ -241,9 +241,21 @@ fn with_mpi() {
     }
 }
 
+fn network_sockets() -> usize {
+    let is_network = |&fd: &i32| {
+        // SAFETY: the descriptor is only asked for its kind, and one that is not open gives an error.
+        let domain = rustix::net::sockopt::socket_domain(unsafe { std::os::fd::BorrowedFd::borrow_raw(fd) });
+        domain.is_ok_and(|domain| domain != rustix::net::AddressFamily::UNIX)
+    };
+    (3..1024).filter(is_network).count()
+}
+
 fn collectives(mut joining: Joining) {
     let (rank, size, hosts) = (joining.rank(), joining.size(), joining.hosts().clone());
     let threads = std::fs::read_dir("/proc/self/task").unwrap().count();
+    if hosts.count() == 1 && std::env::var_os("SHMEM_RANK").is_some() {
+        assert_eq!(network_sockets(), 0);
+    }
     assert!(matches!(Joining::join(&JoinOptions::default()), Err(oxshmem_pmi::Error::AlreadyJoined)));
 
     let squares: Vec<_> = (0..size).map(|pe| pe * pe).collect();
