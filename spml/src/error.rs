@@ -12,6 +12,9 @@ pub enum Error {
     /// Joining the job failed.
     #[error(transparent)]
     Join(#[from] pmi::Error),
+    /// RDMA could not be set up.
+    #[error(transparent)]
+    Verbs(#[from] crate::VerbsError),
     /// A system call failed.
     #[error("cannot {step}: {cause}")]
     System {

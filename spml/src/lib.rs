@@ -16,6 +16,7 @@ mod net;
 mod options;
 mod strides;
 mod tcp;
+mod verbs;
 pub mod wait;
 #[doc(hidden)]
 pub mod wire;
@@ -27,3 +28,4 @@ pub use members::Members;
 pub use net::Mode;
 pub use options::{Network, Options};
 pub use strides::Strides;
+pub use verbs::{Gid, GidKind, RdmaPort, VerbsError, rdma_ports};

@@ -8,7 +8,8 @@ pub use transport::Mode;
 pub(crate) use transport::{Lane, Signal, Transport};
 
 use crate::tcp::Tcp;
-use crate::{Error, Network, Options, Result};
+use crate::verbs::Verbs;
+use crate::{Network, Options, Result};
 
 /// Why a job needs a transport.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +28,11 @@ pub(crate) fn open(
     reach: Reach,
 ) -> Result<&'static dyn Transport> {
     let tcp = Tcp::open(joining, segments, options, reach)?;
-    match (reach, options.network) {
-        (Reach::Local, _) | (_, Network::Tcp | Network::Auto) => Ok(tcp),
-        (_, Network::Verbs) => Err(Error::system("open an RDMA port")(std::io::ErrorKind::Unsupported)),
+    if reach == Reach::Network
+        && options.network != Network::Tcp
+        && let Some(verbs) = Verbs::open(joining, tcp, segments, options)?
+    {
+        return Ok(verbs);
     }
+    Ok(tcp)
 }
