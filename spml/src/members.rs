@@ -78,7 +78,7 @@ mod tests {
             assert_eq!(members.rank_of(pe), model.iter().position(|&member| member == pe));
         }
         for (start, stride, len) in
-            (0..8).flat_map(|a| (-4..5).flat_map(move |b| (0..8).map(move |c| (a, b, c))))
+            (0..8isize).flat_map(|a| (-4..5).flat_map(move |b| (0..8isize).map(move |c| (a, b, c))))
         {
             let picked = (0..len).map(|i| model.get(usize::try_from(start + i * stride).ok()?).copied());
             let expected =
