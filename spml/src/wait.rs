@@ -51,9 +51,10 @@ pub(crate) fn configure(oversubscribed: bool, network: Option<&'static dyn Trans
     }
 }
 
-/// Serves the network once, if there is one. Returns whether anything happened.
+/// Lets go of what sessions hold back, and serves the network once. Returns whether anything happened.
 #[inline]
 fn progress() -> bool {
+    crate::context::flush_all();
     NETWORK.get().is_some_and(|network| network.progress())
 }
 

@@ -3,11 +3,15 @@
 //! An operation on a PE of this node is a table look-up, an add and a copy or an atomic instruction,
 //! inlined into the caller. Whatever the table does not cover goes to `routed`.
 
+mod batch;
 mod routed;
+
+pub(crate) use batch::flush_all;
 
 use crate::net::Lane;
 use crate::{Fabric, Members, Mode, Strides, activity, copy};
-use atomic::{Amo, Domain, Executor, NicAtomics, Width};
+use atomic::{Amo, Domain, Executor, NicAtomics, Op, Width};
+use batch::Batch;
 use bytemuck::Pod;
 use memheap::UNMAPPED;
 use std::sync::Arc;
@@ -53,6 +57,7 @@ pub struct Context {
     rank: usize,
     domain: Domain,
     stream: Option<Arc<Stream>>,
+    batch: Arc<Batch>,
     fabric: &'static Fabric,
 }
 
@@ -61,12 +66,18 @@ impl Context {
     pub fn world(fabric: &'static Fabric) -> Context {
         let nic = fabric.transport().map_or(NicAtomics::None, |network| network.nic_atomics());
         let domain = Domain { one_node: fabric.node().len() == fabric.n_pes(), nic };
-        Context::new(fabric, Members::world(fabric.n_pes()), domain, Stream::open(fabric, false))
+        Context::new(
+            fabric,
+            Members::world(fabric.n_pes()),
+            domain,
+            Stream::open(fabric, false),
+            Batch::new(),
+        )
     }
 
     /// The same stream, addressing `members`, of which this PE must be one.
     pub fn view(&self, members: Members) -> Context {
-        Context::new(self.fabric, members, self.domain, self.stream.clone())
+        Context::new(self.fabric, members, self.domain, self.stream.clone(), self.batch.clone())
     }
 
     /// A new stream to the same PEs. One thread at a time may use an `exclusive` one. With `node_domain`,
@@ -78,6 +89,7 @@ impl Context {
             members: self.members.clone(),
             domain: Domain { one_node: self.domain.one_node || node_domain, ..self.domain },
             stream: Stream::open(self.fabric, exclusive),
+            batch: Batch::new(),
             ..*self
         }
     }
@@ -87,6 +99,7 @@ impl Context {
         members: Members,
         domain: Domain,
         stream: Option<Arc<Stream>>,
+        batch: Arc<Batch>,
     ) -> Context {
         let window = |pe| Window(fabric.window(pe).unwrap_or_default());
         let windows: Arc<[Window]> =
@@ -100,6 +113,7 @@ impl Context {
             members,
             domain,
             stream,
+            batch,
             fabric,
         }
     }
@@ -135,7 +149,7 @@ impl Context {
     /// Orders earlier puts, atomics and stores before later ones, for each target.
     #[inline(always)]
     pub fn fence(&self, call: &'static str) {
-        if !self.only_memory {
+        if !self.only_memory || self.batch.is_open() {
             self.fence_routed(call);
         }
         // Pairs with the acquiring load by which a target sees a later store.
@@ -154,13 +168,18 @@ impl Context {
     /// publishes the stores itself.
     #[inline(always)]
     pub fn drain(&self, call: &'static str) {
-        if !self.only_memory {
+        if !self.only_memory || self.batch.is_open() {
             self.drain_routed(call);
         }
     }
 
     /// Allows or forbids holding small operations back for a moment, to send them together.
     pub fn set_batching(&self, batching: bool) {
+        if batching {
+            self.batch.open()
+        } else {
+            self.batch.close()
+        }
         if let Some(stream) = &self.stream {
             stream.lane.set_batching(batching);
         }
@@ -310,8 +329,8 @@ impl Context {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near_word(at, amo.width, pe) {
-                Some(word) => amo.execute(word),
-                None => self.fetch_routed(call, at, amo, pe),
+                Some(word) if !self.batch.is_open() => amo.execute(word),
+                _ => self.fetch_routed(call, at, amo, pe),
             }
         }
     }
@@ -323,9 +342,21 @@ impl Context {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near_word(at, amo.width, pe) {
+                Some(word) if old.is_null() && amo.op != Op::CompareSwap && self.batch.is_open() => {
+                    self.batch.defer(word, amo.op, amo.width, amo.operand);
+                }
                 Some(word) => execute_into(amo, word, old),
                 None => self.update_routed(call, at, amo, pe, old),
             }
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // The list of open sessions holds the other reference.
+        if Arc::strong_count(&self.batch) <= 2 {
+            self.batch.close_any();
         }
     }
 }

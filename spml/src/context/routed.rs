@@ -40,6 +40,13 @@ impl Context {
         activity::during(call, Some(target), len, || (len > 0).then(|| operation(target)));
     }
 
+    #[inline(always)]
+    fn flush(&self) {
+        if self.batch.is_open() {
+            self.batch.flush();
+        }
+    }
+
     /// Starts an operation on the lane.
     #[inline(always)]
     fn post<R>(&self, target: usize, operation: impl FnOnce(&dyn Lane) -> R) -> R {
@@ -193,6 +200,8 @@ impl Context {
     #[inline(never)]
     #[track_caller]
     pub(super) unsafe fn fetch_routed(&self, call: &'static str, at: usize, amo: Amo, pe: usize) -> u64 {
+        // Nothing requires it, but a program expects a fetch to see its own earlier updates.
+        self.flush();
         let target = self.world_pe(call, pe);
         activity::during(call, Some(target), amo.width.bytes(), || match self.route(at, amo.width, target) {
             // SAFETY: the caller's promise.
@@ -223,11 +232,13 @@ impl Context {
 
     #[inline(never)]
     pub(super) fn fence_routed(&self, call: &'static str) {
+        self.flush();
         activity::during(call, None, 0, || self.stream.as_deref().map(Stream::fence));
     }
 
     #[inline(never)]
     pub(super) fn drain_routed(&self, call: &'static str) {
+        self.flush();
         activity::during(call, None, 0, || self.stream.as_deref().map(Stream::quiet));
     }
 }

@@ -48,12 +48,11 @@ impl Fabric {
         symmetric_globals: bool,
         status: fn() -> Status,
     ) -> Result<&'static Fabric> {
-        // This comes first, as joining may start a thread.
-        let globals = symmetric_globals.then(Globals::find);
         let mut joining = Joining::join(&JoinOptions {
             interface: options.interface.clone(),
             link_timeout: options.link_timeout,
         })?;
+        let globals = symmetric_globals.then(Globals::find);
         let plan = take_census(&mut joining, options, globals.as_ref())?;
         let layout = agree_on_layout(&mut joining, options, &plan)?;
         let memory = share_memory(&mut joining, layout, &plan.placement)?;
