@@ -42,11 +42,12 @@ struct Plan {
 impl Fabric {
     /// Joins the job, maps the node's memory and opens the network. It is collective, and is called once
     /// in a process. With `symmetric_globals`, the executable's globals become a segment. `status` answers
-    /// when the job asks what this PE is doing.
+    /// when the job asks what this PE is doing. `confer` runs the caller's own start-up collectives.
     pub fn start(
         options: &Options,
         symmetric_globals: bool,
         status: fn() -> Status,
+        confer: impl FnOnce(&mut Joining) -> Result<()>,
     ) -> Result<&'static Fabric> {
         let mut joining = Joining::join(&JoinOptions {
             interface: options.interface.clone(),
@@ -95,6 +96,7 @@ impl Fabric {
             }
             .map_err(Error::system("prepare the heap for fork"))?;
         }
+        confer(&mut joining)?;
         wait::configure(plan.oversubscribed, network);
         joining.watch(status)?;
         Ok(fabric)
