@@ -39,6 +39,7 @@ mod error;
 mod lock;
 mod memory;
 pub mod raw;
+mod report;
 #[cfg(doctest)]
 mod soundness;
 mod team;

@@ -1,10 +1,14 @@
 //! The environment variables. One table feeds parsing, `SHMEM_INFO`, `oshinfo` and the manual.
 
 mod size;
+mod spelling;
+
+pub use spelling::{Stranger, strangers};
 
 use crate::{Error, Result};
 use spml::{Network, Options};
 use std::env;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// The settings of a job.
@@ -21,6 +25,22 @@ pub struct Config {
     pub info: bool,
     /// Whether to print each PE's set-up.
     pub debug: bool,
+    /// The statistics to print at the end.
+    pub stats: Stats,
+    /// The file for the timeline.
+    pub trace: Option<PathBuf>,
+}
+
+/// How much `SHMEM_STATS` prints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stats {
+    /// Nothing.
+    #[default]
+    Off,
+    /// About a page, whatever the size of the job.
+    Page,
+    /// That, with a row for every PE.
+    EveryPe,
 }
 
 /// An environment variable.
@@ -143,6 +163,29 @@ pub const VARIABLES: &[Variable] = &[
         "The port's GID.",
         |config, value| set(&mut config.fabric.gid_index, Some(value.parse().ok()?)),
     ),
+    variable(
+        "SHMEM_STATS",
+        "1, on or yes; 0, off or no; or all",
+        "off",
+        "Prints each PE's calls, bytes, waiting time and targets at the end. all never groups PEs in a row.",
+        |config, value| {
+            let stats = switch(value).map(|on| if on { Stats::Page } else { Stats::Off });
+            set(&mut config.stats, stats.or_else(|| choose(value, &[("all", Stats::EveryPe)]))?)
+        },
+    ),
+    variable(
+        "SHMEM_TRACE",
+        "a file name in UTF-8, such as trace.json",
+        "off",
+        "Writes a timeline of all PEs' calls at the end, for Perfetto.",
+        |config, value| match switch(value) {
+            None if !value.contains(char::REPLACEMENT_CHARACTER) => {
+                set(&mut config.trace, Some(value.into()))
+            }
+            Some(false) => Some(()),
+            _ => None,
+        },
+    ),
     variable("SHMEM_VERSION", ANY, "off", "Prints the version at start-up.", |config, _| {
         set(&mut config.version, true)
     })
@@ -215,6 +258,12 @@ fn count(value: &str) -> Option<usize> {
 
 fn text(value: &str) -> Option<String> {
     (!value.is_empty()).then(|| value.to_owned())
+}
+
+fn switch(value: &str) -> Option<bool> {
+    let is_in = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
+    let on = is_in(&["1", "on", "yes", "true"]);
+    (on || is_in(&["", "0", "off", "no", "false"])).then_some(on)
 }
 
 fn choose<T: Copy>(value: &str, choices: &[(&str, T)]) -> Option<T> {

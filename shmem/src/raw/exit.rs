@@ -20,7 +20,7 @@ unsafe extern "C" {
 /// Runs after the program's exit handlers and destructors, any of which may still call the library.
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static LAST: extern "C" fn() = finalize_at_exit;
+static LAST: extern "C" fn() = at_exit;
 
 pub(super) fn install_hooks(language: Language) {
     PE.get_or_init(|| (process::id(), language));
@@ -52,8 +52,12 @@ pub(crate) fn unwound() -> ! {
     pmi::job::fail_with(PANIC_STATUS, "panicked")
 }
 
+fn is_pe() -> bool {
+    PE.get().is_some_and(|&(pid, _)| pid == process::id())
+}
+
 fn in_job() -> bool {
-    runtime::is_initialized() && PE.get().is_some_and(|&(pid, _)| pid == process::id())
+    runtime::is_initialized() && is_pe()
 }
 
 extern "C" fn fail_unless_zero(status: c_int, _: *mut c_void) {
@@ -62,9 +66,16 @@ extern "C" fn fail_unless_zero(status: c_int, _: *mut c_void) {
     }
 }
 
+extern "C" fn at_exit() {
+    finalize_if_needed();
+    if is_pe() {
+        crate::report::at_exit();
+    }
+}
+
 /// Finalizes for a program that did not, so that its memory stays until no PE can need it, and so that
 /// PEs which wait for it find out.
-extern "C" fn finalize_at_exit() {
+fn finalize_if_needed() {
     if !in_job() {
         return;
     }

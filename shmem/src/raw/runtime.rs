@@ -5,8 +5,8 @@
 
 use super::heap::Heap;
 use super::{Team, address, exit, status};
-use crate::Result;
 use crate::config::{self, Config};
+use crate::{Result, report};
 use scoll::{Call, Job, Kind, Site};
 use spml::{Bytes, Context, Fabric, Members};
 use std::cell::RefCell;
@@ -77,9 +77,9 @@ pub fn init(language: Language) -> Result<&'static Runtime> {
 pub unsafe fn finalize(site: Site) -> bool {
     let (runtime, mut depth) = (runtime(site.name), depth());
     *depth -= 1;
-    runtime.job.context().drain(site.name);
-    runtime.world.sync(Call::new(site, if *depth == 0 { Kind::Leave } else { Kind::Barrier }, 0, 0));
+    runtime.world.barrier(Call::new(site, if *depth == 0 { Kind::Leave } else { Kind::Barrier }, 0, 0));
     if *depth == 0 {
+        report::finish(&runtime.world);
         address::publish(None);
         CONTEXT.store(ptr::null_mut(), Release);
         runtime.heap.borrow_mut().clear();
@@ -139,7 +139,9 @@ impl Runtime {
     fn start(language: Language) -> Result<Runtime> {
         let config = Config::from_env()?;
         let fabric = status::starting_threads(|| {
-            Fabric::start(&config.fabric, language == Language::C, status::report)
+            Fabric::start(&config.fabric, language == Language::C, status::report, |joining| {
+                report::start(&config, joining)
+            })
         })?;
         exit::install_hooks(language);
         introduce(&config, fabric);
