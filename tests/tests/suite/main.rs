@@ -12,6 +12,7 @@ macro_rules! checks {
 
 mod atomics;
 mod ordering;
+mod sessions;
 mod transfers;
 
 use oxshmem_tests::Layout;
@@ -23,7 +24,7 @@ use std::time::{Duration, Instant};
 type Check = (&'static str, fn(&World) -> shmem::Result<()>);
 
 /// Transfers come first, while the heap is small enough for their segment edges to be cheap to reach.
-const TOPICS: &[&[Check]] = &[transfers::CHECKS, ordering::CHECKS, atomics::CHECKS];
+const TOPICS: &[&[Check]] = &[transfers::CHECKS, ordering::CHECKS, atomics::CHECKS, sessions::CHECKS];
 
 /// The next PE and the previous one, in a ring.
 fn neighbours<K>(context: &Context<K>) -> (usize, usize) {
