@@ -136,13 +136,15 @@ impl Context {
         self.fabric
     }
 
+    /// The address of `pe`'s offset `at`, if a put or a get there is only a [`copy`].
     #[inline(always)]
-    fn near(&self, at: usize, pe: usize) -> Option<*mut u8> {
+    pub fn near(&self, at: usize, pe: usize) -> Option<*mut u8> {
         look_up(&self.windows, at, pe)
     }
 
+    /// The address of `pe`'s word at offset `at`, if an atomic there is only [`Amo::execute`].
     #[inline(always)]
-    fn near_word(&self, at: usize, width: Width, pe: usize) -> Option<*mut u8> {
+    pub fn near_word(&self, at: usize, width: Width, pe: usize) -> Option<*mut u8> {
         look_up(if width == Width::W64 { &self.wide_atomic_windows } else { &self.windows }, at, pe)
     }
 
