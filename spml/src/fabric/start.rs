@@ -82,20 +82,12 @@ impl Fabric {
             network,
             pmi_calls: joining.pmi_calls(),
         }));
-        if symmetric_globals {
-            let (file, position) = fabric.memory.position(0);
-            // SAFETY: that is the heap's mapping, its accessible length and its place in the file.
-            unsafe {
-                memheap::private_in_children(
-                    fabric.own_window(),
-                    layout.heap,
-                    &fabric.heap_len,
-                    file,
-                    position,
-                )
-            }
-            .map_err(Error::system("prepare the heap for fork"))?;
+        let (file, position) = fabric.memory.position(0);
+        // SAFETY: that is the heap's mapping, its accessible length and its place in the file.
+        unsafe {
+            memheap::private_in_children(fabric.own_window(), layout.heap, &fabric.heap_len, file, position)
         }
+        .map_err(Error::system("prepare the heap for fork"))?;
         confer(&mut joining)?;
         wait::configure(plan.oversubscribed, network);
         joining.watch(status)?;
