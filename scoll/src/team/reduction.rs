@@ -1,7 +1,6 @@
 //! A reduction with its element type erased, so that the algorithms are compiled once.
 
 use crate::call::{Call, Element, Kind, Site, operator_code};
-use crate::medium::STAGE;
 use crate::op::{Operator, combine};
 use bytemuck::Pod;
 use spml::copy;
@@ -23,7 +22,7 @@ impl<'a> Reduction<'a> {
     /// `operator`, on elements of type `T`.
     #[inline(always)]
     pub fn new<T: Pod, O: Operator<T>>(operator: &'a O) -> Reduction<'a> {
-        const { assert!(size_of::<T>() > 0 && size_of::<T>() <= STAGE / 4, "an element has 1 byte to 4 KiB") };
+        const { assert!(size_of::<T>() > 0 && size_of::<T>() <= 4 << 10, "an element has 1 byte to 4 KiB") };
         unsafe fn kernel<T: Pod, O: Operator<T>>(
             operator: *const (),
             dest: *mut u8,
