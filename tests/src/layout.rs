@@ -30,11 +30,13 @@ impl Layout {
         vec![Layout::Inherited, Layout::Tcp(1), Layout::Tcp(2), Layout::Tcp(3)]
     }
 
-    /// Whether `n_pes` make a job that no earlier layout of [`Layout::all`] makes.
-    pub fn is_distinct_at(self, n_pes: usize) -> bool {
+    /// Whether a job of `n_pes` is worth running in this layout: each count gets one mixed layout at most.
+    pub fn suits(self, n_pes: usize) -> bool {
         match self {
             Layout::Inherited => true,
-            Layout::Tcp(node_size) => node_size < n_pes,
+            Layout::Tcp(1) => n_pes > 1,
+            Layout::Tcp(2) => (3..6).contains(&n_pes),
+            Layout::Tcp(_) => n_pes >= 6,
         }
     }
 

@@ -11,9 +11,17 @@ macro_rules! checks {
 }
 
 mod atomics;
+mod buffers;
+mod collectives;
+mod locks;
+mod memory;
 mod ordering;
+mod reductions;
 mod sessions;
+mod teams;
+mod threads;
 mod transfers;
+mod waits;
 
 use oxshmem_tests::Layout;
 use shmem::{Context, World};
@@ -24,7 +32,19 @@ use std::time::{Duration, Instant};
 type Check = (&'static str, fn(&World) -> shmem::Result<()>);
 
 /// Transfers come first, while the heap is small enough for their segment edges to be cheap to reach.
-const TOPICS: &[&[Check]] = &[transfers::CHECKS, ordering::CHECKS, atomics::CHECKS, sessions::CHECKS];
+const TOPICS: &[&[Check]] = &[
+    transfers::CHECKS,
+    ordering::CHECKS,
+    atomics::CHECKS,
+    sessions::CHECKS,
+    waits::CHECKS,
+    locks::CHECKS,
+    collectives::CHECKS,
+    reductions::CHECKS,
+    teams::CHECKS,
+    threads::CHECKS,
+    memory::CHECKS,
+];
 
 /// The next PE and the previous one, in a ring.
 fn neighbours<K>(context: &Context<K>) -> (usize, usize) {
@@ -53,7 +73,7 @@ fn every_check_passes() {
     let counts = env::var("OXSHMEM_TEST_PES").unwrap_or("1,2,3,4,7".to_owned());
     for layout in Layout::all() {
         let counts = counts.split(',').map(|count| count.trim().parse().expect("a list of PE counts"));
-        for n_pes in counts.filter(|&n_pes| layout.is_distinct_at(n_pes)) {
+        for n_pes in counts.filter(|&n_pes| layout.suits(n_pes)) {
             let job = layout.job(n_pes).timeout(Duration::from_secs(300));
             if let Some(outcome) = job.outcome(|world| run_checks(world).map(|()| println!("all passed"))) {
                 println!("{n_pes} PEs, {layout:?}: {outcome}");
