@@ -2,7 +2,7 @@
 #
 #   PREFIX    where to install
 #   DESTDIR   a directory to stage the installation in
-#   TARGET    a Rust target to build for; CC, CXX and AR then default to Debian's cross tools
+#   TARGET    a Rust target to build for; CC, CXX, AR and OBJCOPY then default to Debian's cross tools
 #   PROFILE   a cargo profile
 PREFIX ?= /usr/local
 PROFILE ?= release
@@ -22,20 +22,22 @@ endif
 ifeq ($(origin AR),default)
 AR := $(cross)ar
 endif
+OBJCOPY ?= $(cross)objcopy
 
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 soname := libshmem.so.$(firstword $(subst ., ,$(version)))
 built := $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)$(patsubst dev,debug,$(PROFILE))
 tree := $(built)/prefix
-packages := oxshmem-capi oxshmem-tools
-programs := oshrun
-crates := atomic capi memheap pmi scoll shmem spml tools
+packages := oxshmem-capi oxshmem-tools oxshmem-bench
+programs := oshrun oshbench
+crates := atomic bench capi memheap pmi scoll shmem spml tools
 
 .DELETE_ON_ERROR:
 .PHONY: all install
 all: $(tree)/lib/libshmem.so $(tree)/lib/pkgconfig/oxshmem.pc $(tree)/bin/oshcc
 
-# Cargo runs only when a source has changed, so `sudo make install` does not need it.
+# Cargo runs only when a source has changed, so `sudo make install` does not need it. Rust's objects carry
+# bitcode that an older LLVM plugin in binutils cannot read.
 $(tree)/lib/libshmem.a: Makefile Cargo.toml Cargo.lock $(shell find $(crates) -name tests -prune -o -type f -print)
 	mkdir -p $(tree)/bin $(tree)/lib
 	$(CARGO) build --profile $(PROFILE) --target-dir $(CARGO_TARGET_DIR) $(addprefix --target ,$(TARGET)) \
@@ -44,7 +46,7 @@ $(tree)/lib/libshmem.a: Makefile Cargo.toml Cargo.lock $(shell find $(crates) -n
 	cp -R "$$(sed -n 's/.*oxshmem-capi.*"out_dir":"\([^"]*\)".*/\1/p' $(built)/cargo.json)/include" $(tree)
 	install $(addprefix $(built)/,$(programs)) $(tree)/bin
 	$(CC) $(CFLAGS) -fPIC -I$(tree)/include -c capi/src/signatures.c -o $(built)/signatures.o
-	cp $(built)/liboxshmem_capi.a $@
+	$(OBJCOPY) --remove-section .llvmbc --remove-section .llvmcmd $(built)/liboxshmem_capi.a $@
 	$(AR) rs $@ $(built)/signatures.o
 
 # The library leaves threads and fork handlers behind, so it must never be unloaded.
