@@ -65,6 +65,14 @@ kinds! {
     Free => "a free of the block at heap offset {detail}",
     Lend => "the start of a local scope on the array at heap offset {detail}",
     Return => "the end of a local scope on the array at heap offset {detail}",
+    Aggregator => "the creation of an aggregator with buffer size {size}",
+    Round => "a round on aggregator {high}, with items of {size} bytes{type} and replies of {low} bytes",
+    RoundEnd => "the end of a round on aggregator {detail}",
+    BlockArray => "the creation of a block array of {size} elements{type}, of {detail} bytes each",
+    CyclicArray => "the creation of a cyclic array of {size} elements{type}, of {detail} bytes each",
+    ArrayAdd => "an add to the distributed array{type} that has aggregator {high}",
+    ArrayScatter => "a scatter to the distributed array{type} that has aggregator {high}",
+    ArrayGather => "a gather from the distributed array{type} that has aggregator {high}",
     Leave => "finalize (or returned from main)",
 }
 

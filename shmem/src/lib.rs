@@ -24,6 +24,7 @@
 //! | [`Team`] | Barriers, collectives, reductions and splits. It dereferences to the default context. |
 //! | [`Context`] | Put, get, atomics, signals, waits, fence and quiet. |
 //! | [`SymArray`], [`SymSlice`], [`SymCell`] | Symmetric memory, and handles on parts of it. |
+//! | [`Aggregator`], [`DistArray`] | Many small items between any PEs, and an array with global indices. |
 //!
 //! A *collective* call must be made by every member of its team, in the same order and with matching
 //! arguments; otherwise the job ends with a message. Calls are one-sided or local unless they say
@@ -33,8 +34,10 @@
 //! only give unspecified values. Failures that a program can handle are [`Error`]s. A bad index or PE
 //! panics, and a panic on any thread of a PE ends the job.
 
+mod aggregate;
 pub mod config;
 mod context;
+mod distributed;
 mod error;
 mod lock;
 mod memory;
@@ -46,8 +49,10 @@ mod team;
 pub mod testing;
 mod world;
 
+pub use aggregate::{Aggregator, Outbox};
 pub use bytemuck::{Pod, Zeroable};
 pub use context::{Atomic, AtomicInt, Condition, Context, NonBlocking, Signal, Waitable, kind};
+pub use distributed::{DistArray, Distribution};
 pub use error::{Error, Result};
 pub use lock::{Lock, LockGuard};
 pub use memory::{Dest, Source, SymArray, SymCell, SymSlice};

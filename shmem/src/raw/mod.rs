@@ -13,6 +13,7 @@ mod team;
 mod watch;
 mod word;
 
+pub use crate::aggregate::engine::{Engine as Aggregator, Handler, Round, copy_item};
 pub use address::{byte_len, byte_strides, locate, locate_aligned, locate_strided, try_locate};
 pub use atomic::{Amo, Op, Width};
 pub use pmi::job::{exit_all, fail};

@@ -10,6 +10,7 @@ macro_rules! checks {
     };
 }
 
+mod aggregate;
 mod atomics;
 mod buffers;
 mod collectives;
@@ -43,6 +44,7 @@ const TOPICS: &[&[Check]] = &[
     reductions::CHECKS,
     teams::CHECKS,
     threads::CHECKS,
+    aggregate::CHECKS,
     memory::CHECKS,
 ];
 
