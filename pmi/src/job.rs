@@ -53,33 +53,38 @@ fn end(ending: Ending) -> ! {
             std::thread::park();
         }
     }
-    process.serve()
+    loop {
+        process.serve();
+    }
 }
 
 /// Reports that a transport lost `pe`, and returns. The job ends soon after, with the launcher's account
 /// of the cause if it has one. It does nothing from the start of [`pause`] until [`resume`].
 pub fn lost(pe: usize, why: &str) {
-    command(Command::Lost(pe, why.into()));
+    if let Some(process) = served() {
+        process.tell(Command::Lost(pe, why.into()));
+    }
 }
 
 /// Collective: waits for every PE. After it, a PE may exit without ending the job.
 pub fn pause() {
-    let (done, wait) = mpsc::channel();
-    command(Command::Pause(done));
-    // With no job the sender is dropped, and there is nobody to wait for.
-    let _ = wait.recv();
+    if let Some(process) = served() {
+        process.request(Command::Pause);
+    }
 }
 
 /// Collective, without waiting: undoes [`pause`]. A PE that has exited meanwhile now ends the job.
 pub fn resume() {
-    command(Command::Resume);
+    if let Some(process) = served() {
+        process.tell(Command::Resume);
+    }
 }
 
-fn command(command: Command) {
-    if let Some(process) = Process::current() {
-        process.tell(command);
-        if let Err(error) = process.start_thread() {
-            fail(&format!("cannot start the control thread: {error}"));
-        }
+/// This PE, with its control thread running.
+fn served() -> Option<&'static Process> {
+    let process = Process::current()?;
+    if let Err(error) = process.start_thread() {
+        fail(&format!("cannot start the control thread: {error}"));
     }
+    Some(process)
 }

@@ -1,14 +1,14 @@
 //! The event loop, the start-up collective and the pause barrier.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags};
 
 use super::ending::{self, Phase};
 use super::link::{Link, Message};
-use super::process::{Command, Process};
+use super::process::{Command, Process, Reply};
 use super::surveying::Surveyor;
 use crate::hotline::Hotline;
 use crate::sys;
@@ -46,7 +46,7 @@ impl Neighbours {
 enum Rest {
     Active,
     /// In the barrier, with the caller to wake, and whether the parent has been told.
-    Pausing(Sender<()>, bool),
+    Pausing(Reply, bool),
     Paused,
 }
 
@@ -58,6 +58,8 @@ pub struct Control {
     rest: Rest,
     phase: Phase,
     surveyor: Surveyor,
+    /// Whether the control thread should return.
+    pub retired: bool,
 }
 
 impl Control {
@@ -71,6 +73,7 @@ impl Control {
             rest: Rest::Active,
             phase: Phase::Running,
             surveyor: Surveyor::new(rank, size),
+            retired: false,
         }
     }
 
@@ -118,8 +121,12 @@ impl Control {
                 self.phase.suspect(&mut self.neighbours, ending::loss(pe, host, &why), true);
             }
             Command::Lost(..) => {}
-            Command::Pause(_) if matches!(self.rest, Rest::Paused) => {}
+            Command::Pause(done) if !matches!(self.rest, Rest::Active) => done.send(false),
             Command::Pause(done) => self.rest = Rest::Pausing(done, false),
+            Command::Retire(done) => {
+                self.retired = matches!(self.rest, Rest::Paused) && self.phase.is_running();
+                done.send(self.retired);
+            }
             Command::Resume => {
                 self.rest = Rest::Active;
                 let gone = self.neighbours.all().find(|link| !link.is_up());
@@ -187,7 +194,7 @@ impl Control {
     fn release(&mut self) {
         self.neighbours.send_down(&Message::Release);
         if let Rest::Pausing(done, _) = std::mem::replace(&mut self.rest, Rest::Paused) {
-            let _ = done.send(());
+            done.send(true);
         }
     }
 

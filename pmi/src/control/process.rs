@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread::JoinHandle;
 
 use super::ending::Ending;
 use super::engine::Control;
@@ -24,12 +25,17 @@ static LAUNCHER: Mutex<Launcher> = Mutex::new(None);
 /// On the heap, because a forked child's handler may run while it still shares its parent's globals.
 static PROCESS: OnceLock<Box<Process>> = OnceLock::new();
 
+/// A job must still be able to end after a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Connects to the launcher, once in a process's life.
 pub fn claim() -> Result<MutexGuard<'static, Launcher>> {
     JOINER.compare_exchange(0, std::process::id(), Relaxed, Relaxed).map_err(|_| Error::AlreadyJoined)?;
     // From here on, programs that this one starts inherit none of the launcher's sockets.
     Hotline::inherited();
-    let mut launcher = LAUNCHER.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut launcher = lock(&LAUNCHER);
     *launcher = client::connect()?;
     // SAFETY: the handler is a plain function, and the C library runs it before unloading this code.
     unsafe { libc::atexit(finalize_at_exit) };
@@ -37,6 +43,9 @@ pub fn claim() -> Result<MutexGuard<'static, Launcher>> {
 }
 
 extern "C" fn finalize_at_exit() {
+    if let Some(process) = Process::current() {
+        process.retire_thread();
+    }
     part_with_launcher(|client| client.finalize());
 }
 
@@ -70,8 +79,19 @@ pub enum Command {
     Watch(fn() -> Status),
     End(Ending),
     Lost(usize, String),
-    Pause(Sender<()>),
+    Pause(Reply),
     Resume,
+    Retire(Reply),
+}
+
+/// Wakes the giver of a command. It is no channel, because waiting on one makes the standard library
+/// allocate a handle for the main thread, which leak checkers report.
+pub struct Reply(Arc<OnceLock<bool>>);
+
+impl Reply {
+    pub fn send(self, carried_out: bool) {
+        self.0.get_or_init(|| carried_out);
+    }
 }
 
 /// A PE whose edges are connected.
@@ -82,7 +102,7 @@ pub struct Process {
     pub signalled: AtomicBool,
     commands: Sender<Command>,
     control: Mutex<Control>,
-    has_thread: AtomicBool,
+    thread: Mutex<Option<JoinHandle<()>>>,
     /// The links' descriptors, or -1 once a forked child has closed its copy.
     descriptors: Vec<AtomicI32>,
 }
@@ -98,7 +118,7 @@ impl Process {
             commands,
             descriptors: links.iter().map(|link| AtomicI32::new(link.socket.as_raw_fd())).collect(),
             control: Mutex::new(Control::new(rank, size, links, inbox)),
-            has_thread: AtomicBool::new(false),
+            thread: Mutex::new(None),
         };
         // SAFETY: the handler only swaps atomics and closes descriptors, which a forked child may do.
         unsafe { libc::pthread_atfork(None, None, Some(close_links_in_child)) };
@@ -112,7 +132,7 @@ impl Process {
 
     /// The event loop, which keeps its holder for as long as it waits.
     pub fn control(&self) -> Driver<'_> {
-        Driver { process: self, control: self.control.lock().unwrap_or_else(PoisonError::into_inner) }
+        Driver { process: self, control: lock(&self.control) }
     }
 
     pub fn tell(&self, command: Command) {
@@ -123,18 +143,34 @@ impl Process {
 
     /// Starts the control thread unless it runs already.
     pub fn start_thread(&'static self) -> io::Result<()> {
-        if self.has_thread.swap(true, Relaxed) {
-            return Ok(());
+        let mut thread = lock(&self.thread);
+        if thread.is_none() {
+            *thread = Some(sys::spawn_quiet("oxshmem-control", || self.serve())?);
         }
-        sys::spawn_quiet("oxshmem-control", || self.serve())
-            .inspect_err(|_| self.has_thread.store(false, Relaxed))
+        Ok(())
     }
 
-    pub fn serve(&self) -> ! {
-        let mut driver = self.control();
-        loop {
-            driver.control.turn(self, None);
+    /// Turns the event loop until it is retired.
+    pub fn serve(&self) {
+        let mut control = lock(&self.control);
+        while !std::mem::take(&mut control.retired) {
+            control.turn(self, None);
         }
+    }
+
+    /// Ends the control thread of a paused PE, because leak checkers report a thread that runs at exit.
+    fn retire_thread(&self) {
+        let mut thread = lock(&self.thread);
+        if thread.is_some() && self.request(Command::Retire) {
+            let _ = thread.take().map(JoinHandle::join);
+        }
+    }
+
+    /// Gives a command that is answered, and tells whether it was carried out.
+    pub fn request(&self, command: impl FnOnce(Reply) -> Command) -> bool {
+        let answer = Arc::default();
+        self.tell(command(Reply(Arc::clone(&answer))));
+        *answer.wait()
     }
 
     /// Makes SIGUSR1 print a survey, unless the program has its own use for it.

@@ -1,6 +1,11 @@
-//! The real launchers of clusters, each started on this machine.
+//! The real launchers of clusters, each started on this machine, and other real tools.
 
-use crate::harness::{Ended, command};
+use std::time::Duration;
+
+use oxshmem_pmi::launch::Launch;
+
+use crate::harness::{Ended, command, finish};
+use crate::pe::SCENARIO;
 
 const HYDRA: &str = "mpiexec.hydra -launcher fork -hosts 127.0.0.1,127.0.0.2 -n 5 PE";
 const HYDRA_PORT: &str = "mpiexec.hydra -pmi-port -launcher fork -iface lo -hosts 127.0.0.1 -n 5 PE";
@@ -105,6 +110,14 @@ fn a_cut_link_ends_the_job_and_a_stopped_pe_does_not() {
     let launcher = format!("SHMEM_LINK_TIMEOUT=2 {NAMESPACES}");
     command(&launcher, "cut 4").says(1, "PE 4 on HOST is lost: its host stopped answering");
     command(&launcher, "naps 4").is_silent(0);
+}
+
+#[test]
+#[ignore = "needs valgrind"]
+fn a_job_is_clean_under_valgrind() {
+    let valgrind = Launch::new("valgrind").args(["-q", "--leak-check=full", "--error-exitcode=9"]);
+    let job = valgrind.args(std::env::current_exe()).env(SCENARIO, "clean").pes(2);
+    finish(job.timeout(Duration::from_secs(60))).is_silent(0);
 }
 
 #[test]

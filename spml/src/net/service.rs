@@ -57,7 +57,7 @@ impl Service {
     }
 
     pub fn start(&'static self) -> io::Result<()> {
-        pmi::spawn_quiet("shmem-service", || self.run())
+        pmi::spawn_quiet("shmem-service", || self.run()).map(drop)
     }
 
     /// Adds a source. Sources are served in the order in which they were attached.
