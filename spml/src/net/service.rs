@@ -2,25 +2,29 @@
 //!
 //! It is in one of three states:
 //!
-//! - **Standing by.** The application has polled since the last tick. The thread sleeps until the next one and
-//!   watches nothing, so packets do not wake it.
+//! - **Standing by.** The application is polling. The thread sleeps until the next tick and watches nothing, so
+//!   packets do not wake it.
 //! - **Ticking.** The application streams operations without polling. The thread watches the descriptors, and
 //!   sends what has gathered at each tick.
 //! - **Parked.** It watches the descriptors. Whoever holds work back now must [wake](Service::wake) it.
 
+use crossbeam_utils::CachePadded;
 use pmi::Bell;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// Each tick takes the core from the application, so ticks grow longer for as long as it keeps polling.
+/// Each tick takes the core from the application, so ticks grow longer until the thread next parks.
 const FIRST_TICK: Duration = Duration::from_micros(100);
-const LONGEST_TICK: Duration = Duration::from_micros(800);
+const LONGEST_TICK: Duration = Duration::from_millis(2);
+
+/// Polls that are further apart than this do not stand in for the thread. A sleeping wait makes such polls.
+const POLLING: Duration = Duration::from_micros(100);
 
 /// A parked thread still wakes this often, for time-outs.
 const PARKED_TICK: Duration = Duration::from_secs(1);
@@ -42,7 +46,9 @@ pub(crate) struct Service {
     sources: Mutex<Vec<&'static dyn Source>>,
     bell: Bell,
     parked: AtomicBool,
-    polled: AtomicBool,
+    started: Instant,
+    /// When the application last polled, in nanoseconds since `started`.
+    polled: CachePadded<AtomicU64>,
 }
 
 impl Service {
@@ -52,7 +58,8 @@ impl Service {
             sources: Mutex::default(),
             bell,
             parked: AtomicBool::new(false),
-            polled: AtomicBool::new(false),
+            started: Instant::now(),
+            polled: CachePadded::default(),
         })
     }
 
@@ -66,21 +73,29 @@ impl Service {
         self.ring();
     }
 
-    /// Tells the thread that the application is serving the network itself.
+    /// Tells the thread that the application is serving the network itself. The caller must still
+    /// [wake](Service::wake) it for any work that its poll leaves held back.
     #[inline]
     pub fn note_poll(&self) {
-        if !self.polled.load(Relaxed) {
-            self.polled.store(true, Relaxed);
-        }
-        if self.parked.load(Relaxed) {
+        let now = self.now();
+        if self.parked.load(Relaxed) && self.since_poll(now) < POLLING {
             self.ring();
         }
+        self.polled.store(now, Relaxed);
+    }
+
+    fn now(&self) -> u64 {
+        u64::try_from(self.started.elapsed().as_nanos()).unwrap_or(u64::MAX)
+    }
+
+    fn since_poll(&self, now: u64) -> Duration {
+        Duration::from_nanos(now.saturating_sub(self.polled.load(Relaxed)))
     }
 
     /// Whether work that the caller has just held back could stay there.
     #[inline]
     pub fn is_parked(&self) -> bool {
-        // Pairs with the fence in `watch`: either the thread finds the work, or this finds the thread parked.
+        // Pairs with the fence in `run`: either the thread finds the work, or this finds the thread parked.
         fence(SeqCst);
         self.parked.load(Relaxed)
     }
@@ -104,27 +119,27 @@ impl Service {
         ask_for_short_slices();
         let (mut tick, mut rung) = (FIRST_TICK, false);
         loop {
-            if self.polled.swap(false, Relaxed) || rung {
+            if rung || self.since_poll(self.now()) < POLLING.max(tick / 4) {
                 self.parked.store(false, Relaxed);
                 thread::sleep(tick);
                 (tick, rung) = (LONGEST_TICK.min(tick * 2), false);
+                continue;
+            }
+            self.parked.store(true, Relaxed);
+            // Pairs with the fence in `is_parked`.
+            fence(SeqCst);
+            let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            if sources.iter().fold(false, |ticking, source| source.serve() | ticking) {
+                self.parked.store(false, Relaxed);
+                (tick, rung) = (LONGEST_TICK.min(tick * 2), self.watch(&sources, tick));
             } else {
-                (tick, rung) = (FIRST_TICK, self.watch());
+                (tick, rung) = (FIRST_TICK, self.watch(&sources, PARKED_TICK));
             }
         }
     }
 
-    /// Serves every source, and sleeps until one has more. Returns whether the bell rang.
-    fn watch(&self) -> bool {
-        self.parked.store(true, Relaxed);
-        // Pairs with the fence in `is_parked`.
-        fence(SeqCst);
-        let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut limit = PARKED_TICK;
-        if sources.iter().fold(false, |ticking, source| source.serve() | ticking) {
-            self.parked.store(false, Relaxed);
-            limit = FIRST_TICK;
-        }
+    /// Sleeps until a source has more to serve, for at most `limit`. Returns whether the bell rang.
+    fn watch(&self, sources: &[&dyn Source], limit: Duration) -> bool {
         if !sources.iter().all(|source| source.arm()) {
             return false;
         }

@@ -107,7 +107,7 @@ impl TcpLane {
         let mark = unsafe {
             self.submit(pe, request, |queues, ticket| {
                 let mark = queues.engine.endpoint(pe).confirm(ticket);
-                queues.engine.flush();
+                self.tcp.flush(queues);
                 mark
             })
         };
@@ -206,7 +206,7 @@ impl Lane for TcpLane {
         let mut marks = self.tcp.when(|queues| {
             let marks = queues.confirm(self.id)?;
             if !marks.is_empty() {
-                queues.engine.flush();
+                self.tcp.flush(queues);
             }
             Some(marks)
         });

@@ -39,8 +39,10 @@ impl From<io::Error> for Broken {
 
 /// Sets a TCP socket to send at once, and to find a cut link while it is idle.
 pub(super) fn configure(socket: &Socket, timeout: Duration) -> io::Result<()> {
-    if socket.local_addr()?.is_unix() {
-        return Ok(());
+    let Some(address) = socket.local_addr()?.as_socket() else { return Ok(()) };
+    if address.ip().to_canonical().is_loopback() {
+        // Loopback has no congestion, and an algorithm that paces, such as BBR, only costs time there.
+        let _ = socket.set_tcp_congestion(b"reno");
     }
     // Probes start after half the time. The kernel takes whole seconds, below 2^15.
     let seconds = u32::try_from(timeout.as_secs()).unwrap_or(u32::MAX).clamp(2, 65_000);

@@ -73,11 +73,10 @@ impl Tcp {
     /// Sends a short message to `pe`'s [`Tcp::take_control`], without waiting for anything.
     pub fn send_control(&self, pe: usize, message: &[u8]) {
         assert!(message.len() <= COPY_LIMIT);
-        let engine = &mut self.lock().engine;
+        let mut queues = self.lock();
         // SAFETY: a message of this size is copied.
-        unsafe { engine.endpoint(pe).submit_message(CONTROL, &[message]) };
-        engine.flush();
-        self.service.wake();
+        unsafe { queues.engine.endpoint(pe).submit_message(CONTROL, &[message]) };
+        self.flush(&mut queues);
     }
 
     /// The next control message, and the PE that sent it.
@@ -121,16 +120,31 @@ impl Tcp {
     }
 
     fn turn(&self, queues: &mut Queues) -> bool {
-        queues.drain_all();
+        let drained = queues.drain_all();
         let moved = queues.engine.turn();
-        self.publish(queues);
+        self.leave(queues, drained);
         moved
+    }
+
+    /// Ends an application thread's flush. Whatever remains that no event will announce, the service thread gets.
+    fn leave(&self, queues: &Queues, drained: bool) {
+        self.publish(queues);
+        if !drained || queues.engine.can_send() {
+            self.service.wake();
+        }
     }
 
     fn publish(&self, queues: &Queues) {
         if self.is_congested() != queues.engine.congested {
             self.congested.store(queues.engine.congested, Relaxed);
         }
+    }
+
+    /// Sends what the rings and endpoints hold.
+    pub(super) fn flush(&self, queues: &mut Queues) {
+        let drained = queues.drain_all();
+        queues.engine.flush();
+        self.leave(queues, drained);
     }
 
     /// Deals with an operation that was queued while the service thread was parked.
@@ -142,13 +156,8 @@ impl Tcp {
             return self.service.wake();
         }
         let mut queues = self.lock();
-        let drained = queues.drain_all();
+        self.flush(&mut queues);
         queues.take_submitted();
-        queues.engine.flush();
-        self.publish(&queues);
-        if !drained || queues.engine.can_send() {
-            self.service.wake();
-        }
         *lone = (Instant::now(), run);
     }
 }
@@ -174,20 +183,16 @@ impl Transport for Tcp {
     fn unregister(&self, _: Segment) {}
 
     fn send(&self, pe: usize, tag: u128, parts: &[&[u8]]) {
-        let lends = parts.iter().any(|part| part.len() > COPY_LIMIT);
-        let (sent, more) = self.when(|Queues { engine, .. }| {
-            let endpoint = Some(engine.endpoint(pe)).filter(|endpoint| !endpoint.is_congested())?;
+        let sent = self.when(|queues| {
+            let endpoint = Some(queues.engine.endpoint(pe)).filter(|endpoint| !endpoint.is_congested())?;
             // SAFETY: the parts outlive the wait below.
             unsafe { endpoint.submit_message(tag, parts) };
             let sent = endpoint.sent();
-            engine.flush();
-            Some((sent, engine.can_send()))
+            self.flush(queues);
+            Some(sent)
         });
-        if lends {
+        if parts.iter().any(|part| part.len() > COPY_LIMIT) {
             wait::until(|| sent.is_reached());
-        }
-        if more {
-            self.service.wake();
         }
     }
 
@@ -208,7 +213,7 @@ impl Transport for Tcp {
     fn is_idle(&self) -> bool {
         let mut queues = self.lock();
         let idle = queues.drain_all() & queues.engine.is_idle();
-        queues.engine.flush();
+        self.flush(&mut queues);
         idle
     }
 }
