@@ -1,10 +1,13 @@
 //! State that its owner uses without a lock, except while it has left work for other threads.
 
 use crossbeam_utils::CachePadded;
+#[cfg(loom)]
+use loom::sync::{Mutex as Gate, atomic::AtomicU8};
 use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+#[cfg(not(loom))]
+use std::sync::{Mutex as Gate, atomic::AtomicU8};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -32,7 +35,7 @@ pub struct Handover<T> {
     /// Each store is a `Release` by the thread that is leaving the state, and pairs with the `Acquire`
     /// load of the next to enter. Only an owner moves it to or from the private values.
     access: CachePadded<AtomicU8>,
-    lock: Mutex<()>,
+    lock: Gate<()>,
     state: UnsafeCell<T>,
 }
 
@@ -41,11 +44,7 @@ unsafe impl<T: Send> Sync for Handover<T> {}
 
 impl<T: Work> Handover<T> {
     pub fn new(state: T) -> Handover<T> {
-        Handover {
-            access: AtomicU8::new(PRIVATE).into(),
-            lock: Mutex::new(()),
-            state: UnsafeCell::new(state),
-        }
+        Handover { access: AtomicU8::new(PRIVATE).into(), lock: Gate::new(()), state: UnsafeCell::new(state) }
     }
 
     #[inline]
@@ -64,7 +63,7 @@ impl<T: Work> Handover<T> {
     /// If `alone`, no other call of this method may be running.
     #[inline]
     pub unsafe fn own<R>(&self, alone: bool, work: impl FnOnce(&mut T) -> R) -> (R, bool) {
-        let _guard = (!alone || self.access() >= OPEN).then(|| lock(&self.lock));
+        let _guard = (!alone || self.access() >= OPEN).then(|| self.lock.lock());
         let before = self.access();
         // SAFETY: we hold the lock, or else there is no other owner and helpers are shut out.
         let state = unsafe { &mut *self.state.get() };
@@ -102,55 +101,56 @@ impl<T: Work> Handover<T> {
     }
 
     /// Holds the lock, so that a test can show what does not take it.
-    #[cfg(test)]
+    #[cfg(all(test, not(loom)))]
     pub fn block(&self) -> MutexGuard<'_, ()> {
         lock(&self.lock)
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, loom))]
 mod tests {
     use super::*;
+    use loom::cell::Cell;
+    use loom::sync::Arc;
 
-    #[derive(Default)]
+    /// loom reports any access to these cells that is not ordered after the last.
     struct Chores {
-        left: u64,
-        done: u64,
+        left: Cell<u8>,
+        done: Cell<u8>,
     }
 
     impl Work for Chores {
         fn is_unfinished(&self) -> bool {
-            self.left > 0
+            self.left.get() > 0
         }
 
         fn is_in_flight(&self) -> bool {
-            false
+            self.done.get() == 1
         }
     }
 
+    fn finish(chores: &mut Chores) -> bool {
+        chores.done.set(chores.done.get() + chores.left.replace(0));
+        true
+    }
+
     #[test]
-    fn an_owner_and_a_helper_lose_no_update() {
-        const ROUNDS: u64 = 200_000;
-        let chores = Handover::new(Chores::default());
-        let finish = |chores: &mut Chores| chores.done += std::mem::take(&mut chores.left);
-        std::thread::scope(|scope| {
-            let owner = scope.spawn(|| {
-                for round in 0..ROUNDS {
-                    // SAFETY: this is the only owner.
-                    unsafe {
-                        chores.own(
-                            true,
-                            |chores| if round % 3 == 0 { chores.left += 1 } else { chores.done += 1 },
-                        )
-                    };
-                }
+    fn loom_finds_no_race_between_an_owner_and_a_helper() {
+        loom::model(|| {
+            let chores = Arc::new(Handover::new(Chores { left: Cell::new(0), done: Cell::new(0) }));
+            let helper = loom::thread::spawn({
+                let chores = chores.clone();
+                move || (chores.help(finish), chores.is_idle(finish))
             });
-            while !owner.is_finished() {
-                chores.help(finish);
-            }
+            // SAFETY: this is the only owner.
+            let own = |alone, work: fn(&mut Chores) -> bool| unsafe { chores.own(alone, work) }.0;
+            own(true, |chores| chores.left.replace(1) == 0);
+            own(true, finish);
+            own(false, finish);
+            own(true, |chores| chores.left.replace(1) == 0);
+            helper.join().unwrap();
+            chores.help(finish);
+            assert!(own(true, |chores| chores.done.get() == 2));
         });
-        chores.help(finish);
-        assert!(chores.help(|_| ()).is_none(), "a helper entered with no work left");
-        assert_eq!(chores.state.into_inner().done, ROUNDS);
     }
 }

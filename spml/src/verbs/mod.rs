@@ -17,7 +17,7 @@ mod ffi;
 mod handover;
 mod lane;
 mod messenger;
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod model;
 mod nic;
 mod port;
