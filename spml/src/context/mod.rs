@@ -148,10 +148,22 @@ impl Context {
         look_up(if width == Width::W64 { &self.wide_atomic_windows } else { &self.windows }, at, pe)
     }
 
+    /// Whether a session holds back the atomics that fetch nothing.
+    #[inline(always)]
+    pub fn is_batching(&self) -> bool {
+        self.batch.is_open()
+    }
+
+    /// Whether a fence or a quiet is now only an instruction of this CPU.
+    #[inline(always)]
+    pub fn is_direct(&self) -> bool {
+        self.only_memory && !self.is_batching()
+    }
+
     /// Orders earlier puts, atomics and stores before later ones, for each target.
     #[inline(always)]
     pub fn fence(&self, call: &'static str) {
-        if !self.only_memory || self.batch.is_open() {
+        if !self.is_direct() {
             self.fence_routed(call);
         }
         // Pairs with the acquiring load by which a target sees a later store.
@@ -170,7 +182,7 @@ impl Context {
     /// publishes the stores itself.
     #[inline(always)]
     pub fn drain(&self, call: &'static str) {
-        if !self.only_memory || self.batch.is_open() {
+        if !self.is_direct() {
             self.drain_routed(call);
         }
     }
