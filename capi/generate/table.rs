@@ -77,6 +77,10 @@ impl Row {
         forms.map(move |with_context| Routine { row: self, element, with_context })
     }
 
+    pub fn is_extension(&self) -> bool {
+        self.head.name.starts_with("shmemx_")
+    }
+
     /// The type-generic name, if the standard has one.
     pub fn generic_name(&self) -> Option<String> {
         let operation = self.head.name.replace("[ctx_]", "");

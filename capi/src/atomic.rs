@@ -2,8 +2,6 @@
 //!
 //! The long routes take an operation's fields one by one, which keeps it out of the callers' stacks.
 
-#![allow(improper_ctypes_definitions, reason = "only Rust calls the long routes")]
-
 use crate::Name;
 use crate::handle::Ctx;
 use crate::route::{locate_words, near_word, rank};
@@ -42,7 +40,7 @@ pub unsafe fn fetch<T: Pod>(name: Name, ctx: Ctx, word: *const T, amo: Amo, pe: 
     }
     // SAFETY: the caller's promise, and `near_word` checks the rest.
     unsafe {
-        match near_word(ctx, word, pe) {
+        match near_word(ctx, word, pe, false) {
             Some(word) => from_bits(amo.execute(word)),
             None => long_route(word, amo.operand, pe, amo.compare, amo.op, ctx, name),
         }
@@ -54,7 +52,7 @@ pub unsafe fn fetch<T: Pod>(name: Name, ctx: Ctx, word: *const T, amo: Amo, pe: 
 pub unsafe fn fetch_into<T: Pod>(name: Name, ctx: Ctx, old: *mut T, word: *const T, amo: Amo, pe: c_int) {
     // SAFETY: the caller's promise, and `near_word` checks the rest.
     unsafe {
-        match near_word(ctx, word, pe) {
+        match near_word(ctx, word, pe, false) {
             Some(word) => old.write_unaligned(from_bits(amo.execute(word))),
             None => start(word, amo.operand, pe, amo.compare, amo.op, ctx, old, name),
         }
@@ -66,7 +64,7 @@ pub unsafe fn fetch_into<T: Pod>(name: Name, ctx: Ctx, old: *mut T, word: *const
 pub unsafe fn update<T>(name: Name, ctx: Ctx, word: *const T, amo: Amo, pe: c_int) {
     // SAFETY: the caller's promise, and `near_word` checks the rest.
     unsafe {
-        match near_word(ctx, word, pe) {
+        match near_word(ctx, word, pe, true) {
             Some(word) => _ = amo.execute(word),
             None => start(word, amo.operand, pe, amo.compare, amo.op, ctx, ptr::null_mut(), name),
         }

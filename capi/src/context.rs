@@ -3,11 +3,12 @@
 use crate::Name;
 use crate::constants::{SHMEM_CTX_PRIVATE, SHMEM_CTX_SERIALIZED, SHMEM_CTX_SESSION_BATCH};
 use crate::handle::{Ctx, Team};
-use crate::route::rank;
+use crate::route::{is_direct, rank};
 use crate::setup::answer;
 use shmem::raw;
 use std::ffi::{c_int, c_long};
 use std::slice;
+use std::sync::atomic::{self, Ordering::Release, Ordering::SeqCst};
 
 pub unsafe fn create(name: Name, team: Team, options: c_long, place: *mut Ctx) -> c_int {
     let exclusive = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) != 0;
@@ -51,18 +52,26 @@ pub unsafe fn stop_session(name: Name, ctx: Ctx) {
 
 #[inline(always)]
 pub unsafe fn fence(name: Name, ctx: Ctx) {
-    // SAFETY: the caller's promise.
-    if let Some(context) = unsafe { ctx.get(name) } {
-        context.fence(name);
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn long_route(ctx: Ctx, name: Name) {
+        // SAFETY: the caller's promise.
+        unsafe { ctx.get(name) }.inspect(|context| context.fence(name));
     }
+    // SAFETY: the caller's promise. The fence is that of `Context::fence`, and pairs as it does.
+    unsafe { if is_direct(ctx) { atomic::fence(Release) } else { long_route(ctx, name) } }
 }
 
 #[inline(always)]
 pub unsafe fn quiet(name: Name, ctx: Ctx) {
-    // SAFETY: the caller's promise.
-    if let Some(context) = unsafe { ctx.get(name) } {
-        context.quiet(name);
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn long_route(ctx: Ctx, name: Name) {
+        // SAFETY: the caller's promise.
+        unsafe { ctx.get(name) }.inspect(|context| context.quiet(name));
     }
+    // SAFETY: the caller's promise. The fence is that of `Context::quiet`, and pairs as it does.
+    unsafe { if is_direct(ctx) { atomic::fence(SeqCst) } else { long_route(ctx, name) } }
 }
 
 /// A full quiet, unless the list is empty.

@@ -12,6 +12,8 @@
 //! pointers are valid, handles are live, and one thread at a time is in a team's collectives.
 //! Symmetric addresses, counts and PEs are checked here.
 
+#![allow(improper_ctypes_definitions, reason = "only Rust calls the long routes of `route`")]
+
 mod atomic;
 mod collective;
 mod context;

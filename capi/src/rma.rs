@@ -1,7 +1,5 @@
 //! Puts and gets, by the two routes of [`crate::route`].
 
-#![allow(improper_ctypes_definitions, reason = "only Rust calls the long routes")]
-
 use crate::Name;
 use crate::atomic::amo;
 use crate::constants::{SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET};

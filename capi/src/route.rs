@@ -42,12 +42,19 @@ pub unsafe fn near<T>(ctx: Ctx, address: *const T, count: usize, pe: c_int) -> O
     Some((context.near(at, rank(pe))?, len))
 }
 
-/// The short route to the word of an atomic.
+/// The short route to the word of an atomic. An atomic that a session `may_defer` has none while one is open.
 #[inline(always)]
-pub unsafe fn near_word<T>(ctx: Ctx, word: *const T, pe: c_int) -> Option<*mut u8> {
+pub unsafe fn near_word<T>(ctx: Ctx, word: *const T, pe: c_int, may_defer: bool) -> Option<*mut u8> {
     // SAFETY: the caller's promise.
     let (context, at) = unsafe { resolve(ctx, word.cast(), size_of::<T>(), word_align::<T>()) }?;
-    context.near_word(at, Width::of::<T>(), rank(pe))
+    context.near_word(at, Width::of::<T>(), rank(pe)).filter(|_| !(may_defer && context.is_batching()))
+}
+
+/// Whether a fence or a quiet has the short route.
+#[inline(always)]
+pub unsafe fn is_direct(ctx: Ctx) -> bool {
+    // SAFETY: the caller's promise, and the runtime is initialized.
+    raw::is_initialized() && unsafe { ctx.get_unchecked() }.is_some_and(Context::is_direct)
 }
 
 /// The offset and size of `count` symmetric elements.
