@@ -6,7 +6,7 @@ use crate::table::{Routine, Row};
 pub fn rust(rows: &[Row]) -> String {
     let (mut functions, mut aliases) = (String::new(), String::new());
     for routine in rows.iter().flat_map(Row::routines) {
-        let (name, Some(call)) = (routine.name(), routine.call()) else { continue };
+        let (name, Some(call)) = (routine.symbol(), routine.call()) else { continue };
         let parameters = routine.parameters().into_iter();
         let list: String = parameters
             .map(|each| format!("{}: {}, ", each.name, translate(&routine, &each.c_type)))

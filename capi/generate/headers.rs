@@ -24,7 +24,10 @@ fn prototypes(rows: &[&Row], prefix: &str) -> String {
     for section in rows.chunk_by(|a, b| a.heading == b.heading) {
         text += &format!("\n/* {} */\n", section[0].heading);
         for routine in section.iter().flat_map(|row| row.routines()) {
-            let name = routine.name();
+            let name = routine.symbol();
+            if name != routine.name() {
+                text += &format!("#define {prefix}{} {prefix}{name}\n", routine.name());
+            }
             let end = if name == "shmem_global_exit" { " OXSHMEM_NORETURN" } else { "" };
             text += &format!("OXSHMEM_API {}{end};\n", routine.prototype(&format!("{prefix}{name}")));
         }

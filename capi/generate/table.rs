@@ -15,6 +15,8 @@ pub struct Row {
     pub heading: &'static str,
     /// Empty for a routine that is not named after a type.
     pub types: Vec<Type>,
+    /// Those of `types` that the standard does not list.
+    extra: Vec<Type>,
     pub has_context: bool,
     head: Declaration,
     /// Without the context.
@@ -52,13 +54,14 @@ impl Declaration {
 impl Row {
     fn parse(heading: &'static str, text: &str) -> Row {
         let (prototype, call) = text.split_once(" = ").unwrap_or((text, ""));
-        let (types, prototype) =
-            prototype.split_once(": ").map_or((Vec::new(), prototype), |(set, rest)| (types::set(set), rest));
+        let (sets, prototype) = prototype.split_once(": ").unwrap_or(("", prototype));
+        let (standard, extra) = sets.trim_end_matches(')').split_once(" (").unwrap_or((sets, ""));
         let prototype = prototype.replace("ACTIVE", "int PE_start, int logPE_stride, int PE_size");
         let (head, list) = prototype.trim_end_matches(')').split_once('(').expect("a row has parameters");
         Row {
             heading,
-            types,
+            types: [types::set(standard), types::set(extra)].concat(),
+            extra: types::set(extra),
             has_context: head.contains("[ctx_]"),
             head: Declaration::parse(head),
             parameters: list.split(", ").filter(|&text| text != "void").map(Declaration::parse).collect(),
@@ -93,6 +96,12 @@ impl Routine<'_> {
     pub fn name(&self) -> String {
         let name = self.row.head.name.replace("[ctx_]", if self.with_context { "ctx_" } else { "" });
         name.replace("TYPENAME", self.element.map_or("", |element| element.name))
+    }
+
+    /// The name that the library exports it under.
+    pub fn symbol(&self) -> String {
+        let is_extra = self.element.is_some_and(|element| self.row.extra.contains(&element));
+        if is_extra { self.name().replace("shmem_", "shmemx_") } else { self.name() }
     }
 
     pub fn result(&self) -> &str {

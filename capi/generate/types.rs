@@ -1,7 +1,7 @@
 //! The type table, and the sets of types that routines exist for.
 
 /// A type that routines are named after.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Type {
     /// Its part in a routine's name.
     pub name: &'static str,
@@ -47,7 +47,7 @@ const TYPES: &[(&str, &str, &str)] = &[
 
 /// The types of the sets in `names`, which `+` joins.
 pub fn set(names: &str) -> Vec<Type> {
-    let members = names.split('+').flat_map(|name| members(name).split(' '));
+    let members = names.split_terminator('+').flat_map(|name| members(name).split(' '));
     let find = |member| TYPES.iter().find(|row| row.0 == member).expect("a set's member is in the table");
     members.map(find).map(|&(name, c, rust)| Type { name, c, rust }).collect()
 }
@@ -64,6 +64,7 @@ fn members(set: &str) -> &'static str {
         "ABIT" => "short int long longlong",
         "AORD" => "short int long longlong float double longdouble",
         "OLD" => "int long longlong",
+        "NEW" => "uint ulong ulonglong int32 int64 uint32 uint64 size ptrdiff",
         "SHORT" => "short ushort",
         "REAL" => "float double",
         "COMPLEX" => "complexf complexd",

@@ -3,7 +3,7 @@
 //! The `Makefile` compiles this file alone and for the machine that builds, whatever the library's target.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -36,7 +36,7 @@ fn compiler_words(compiler: &OsString) -> Vec<OsString> {
         return vec![compiler.clone()];
     }
     let words = compiler.as_bytes().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    words.map(|word| std::ffi::OsStr::from_bytes(word).into()).collect()
+    words.map(|word| OsStr::from_bytes(word).into()).collect()
 }
 
 fn run(compiler: &[OsString], variable: &str, arguments: Vec<OsString>) -> Result<(), String> {
@@ -49,7 +49,9 @@ fn run(compiler: &[OsString], variable: &str, arguments: Vec<OsString>) -> Resul
     let joined =
         |flag: &str, path: &Path| [flag.as_ref(), path.as_os_str()].into_iter().collect::<OsString>();
     let compile = [joined("-I", &include), "-pthread".into()];
-    let link = [joined("-L", &lib), joined("-Wl,-rpath,", &lib), "-lshmem".into(), "-lm".into()];
+    // `-Wl,` would split a path at its commas.
+    let rpath = ["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), lib.clone().into()];
+    let link = [&[joined("-L", &lib)][..], &rpath, &["-lshmem".into(), "-lm".into()]].concat();
 
     let (queries, arguments): (Vec<_>, Vec<_>) =
         arguments.into_iter().partition(|word| query(word).is_some());
