@@ -64,7 +64,9 @@ impl<K> Context<K> {
     #[doc(alias = "shmem_pe_quiet")]
     #[track_caller]
     pub fn pe_quiet(&self, pes: &[usize]) {
-        pes.iter().for_each(|&pe| _ = self.raw.world_pe("pe_quiet", pe));
+        for &pe in pes {
+            self.raw.world_pe("pe_quiet", pe);
+        }
         if !pes.is_empty() {
             self.raw.quiet("pe_quiet");
         }
