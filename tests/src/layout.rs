@@ -40,6 +40,14 @@ impl Layout {
         }
     }
 
+    /// A job of `n_pes` in each of [`Layout::all`] that suits it.
+    pub fn jobs(n_pes: usize) -> impl Iterator<Item = Job> {
+        Layout::all()
+            .into_iter()
+            .filter(move |layout| layout.suits(n_pes))
+            .map(move |layout| layout.job(n_pes))
+    }
+
     /// A job of `n_pes` in this layout.
     pub fn job(self, n_pes: usize) -> Job {
         match self {
@@ -54,6 +62,12 @@ impl Layout {
     pub fn assert_in_force(world: &World) {
         let node_size = env::var(NODE_SIZE).map_or(usize::MAX, |size| size.trim().parse().unwrap());
         let hosts = world.collect(&[fs::metadata("/proc/self/ns/net").unwrap().ino()]);
+        if let Ok(places) = env::var("OXSHMEM_TEST_HOSTS") {
+            let places = &places.as_bytes()[..hosts.len()];
+            for (pe, place) in places.iter().enumerate() {
+                assert_eq!(hosts[pe] == hosts[world.my_pe()], *place == places[world.my_pe()], "PE {pe}");
+            }
+        }
         let node_of = |pe: usize| (hosts[pe], pe / node_size);
         let neighbours = (0..world.n_pes()).filter(|&pe| node_of(pe) == node_of(world.my_pe()));
         assert_eq!(world.shared().collect(&[world.my_pe()]), Vec::from_iter(neighbours));

@@ -2,6 +2,7 @@
 
 mod layout;
 mod noise;
+pub mod process;
 
 pub use layout::Layout;
 pub use noise::{assert_same, noise};

@@ -1,0 +1,102 @@
+//! What a job costs in memory and addresses, and the largest things that it can do.
+
+use oxshmem_tests::{Layout, assert_same, noise, process};
+use shmem::testing::Job;
+use std::fs;
+
+/// A gigabyte, where there are addresses for it.
+const LARGE: usize = if usize::BITS == 64 { 1 << 30 } else { 1 << 28 };
+
+#[test]
+fn an_idle_pe_is_small_and_unused_heap_costs_nothing() {
+    for job in Layout::jobs(3) {
+        job.run(|world| {
+            world.barrier_all();
+            let (idle, shared) = (process::kib("VmRSS"), process::kib("RssShmem"));
+            println!("an idle PE has {idle} KiB");
+            assert!(idle < 8 << 10, "{idle} KiB");
+            let array = world.alloc::<u8>(LARGE)?;
+            world.p(array.at(LARGE - 1), 1, (world.my_pe() + 1) % 3);
+            world.barrier_all();
+            assert_eq!(array.at(LARGE - 1).read(), 1);
+            let (now, growth) = (process::kib("VmRSS"), process::kib("RssShmem") - shared);
+            assert!(growth < 256 && now < idle + 1024, "{growth} KiB shared, {idle} then {now} KiB in all");
+            process::assert_shares_no_named_memory();
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_large_array_gives_its_pages_back() {
+    Job::new(1).run(|world| {
+        let mut array = world.alloc::<u8>(64 << 20)?;
+        world.lend(&mut array, |mine| mine.fill(1));
+        assert!(process::kib("RssShmem") >= 64 << 10);
+        drop(array);
+        world.alloc::<u8>(1)?;
+        assert!(process::kib("RssShmem") < 1 << 10);
+        Ok(())
+    });
+}
+
+/// This matters on 32-bit hosts, where all the heaps of a node share about 2 GiB of addresses.
+#[test]
+fn the_default_heap_fits_and_leaves_the_program_room() {
+    for n_pes in [2, 9, 16] {
+        Job::new(n_pes).run(|world| {
+            let array = world.alloc::<u8>(32 << 20)?;
+            let last = array.at(array.len() - 1);
+            last.write(world.my_pe() as u8);
+            world.sync();
+            assert!((0..n_pes).all(|pe| usize::from(world.g(last, pe)) == pe));
+            Vec::<u8>::new().try_reserve_exact(512 << 20).expect("there are addresses to spare");
+            Ok(())
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn a_small_dev_shm_changes_nothing() {
+    let script = r#"mount -t tmpfs -o size=64k tmpfs /dev/shm && "$@" && test -z "$(ls -A /dev/shm)""#;
+    if let Some(output) = process::rerun_under(&["unshare", "-rm", "sh", "-c", script, "sh"]) {
+        return assert!(output.status.success(), "{output:?}");
+    }
+    Job::new(2).run(|world| {
+        assert!(fs::read_to_string("/proc/mounts")?.contains("size=64k"));
+        let array = world.alloc::<u8>(80 << 20)?;
+        world.put(&array, &noise::<u8>(world.my_pe(), array.len()), 1 - world.my_pe());
+        world.barrier_all();
+        assert_same(&array.to_vec(), &noise(1 - world.my_pe(), array.len()), "the put");
+        Ok(())
+    });
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+#[ignore = "needs 9 GiB of memory"]
+fn one_call_moves_more_bytes_than_32_bits_count() {
+    const LENGTHS: [usize; 2] = [(1 << 31) + 8, (1 << 32) + 8];
+    for job in Layout::jobs(2) {
+        job.env("SHMEM_SYMMETRIC_SIZE", "5g").run(|world| {
+            let array = world.alloc::<u8>(LENGTHS[1] + 1)?;
+            let mut local = vec![0; array.len()];
+            for (round, len) in LENGTHS.into_iter().enumerate().filter(|_| world.my_pe() == 0) {
+                let marks = || (0..len).step_by(1_000_003).chain(len - 16..len);
+                let mark = |at: usize| (at % 251 + round + 1) as u8;
+                marks().for_each(|at| local[at] = mark(at));
+                local[len] = 0xff;
+                world.put(array.slice(..len), &local[..len], 1);
+                world.quiet();
+                assert!(marks().all(|at| world.g(array.at(at), 1) == mark(at)), "a put of {len} bytes");
+                assert_eq!(world.g(array.at(len), 1), 0);
+                marks().for_each(|at| local[at] = 0);
+                world.get(&mut local[..len], array.slice(..len), 1);
+                assert!(marks().all(|at| local[at] == mark(at)), "a get of {len} bytes");
+                assert_eq!(std::mem::take(&mut local[len]), 0xff);
+            }
+            Ok(())
+        });
+    }
+}
