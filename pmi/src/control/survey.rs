@@ -29,7 +29,7 @@ pub struct Waiting {
 pub enum WaitKind {
     /// The others to finalize, having returned or finalized itself.
     Leaving,
-    /// The others to make the same call.
+    /// Another PE to make a call: the same collective, or the release of a lock.
     Collective,
     /// A value in memory.
     Memory,
@@ -47,10 +47,18 @@ pub struct Tally {
     /// How many of them have been rechecking one wait since the survey before.
     blocked: usize,
     on_memory: bool,
-    /// The lowest PE that is leaving.
-    leaver: Option<(usize, String)>,
+    /// The texts of the PEs that are leaving.
+    leaving: Vec<String>,
 }
-wire_struct!(Tally { groups, answered, blocked, on_memory, leaver });
+wire_struct!(Tally { groups, answered, blocked, on_memory, leaving });
+
+/// What a survey makes of a job in which every PE waits.
+pub enum Verdict {
+    /// It can never go on.
+    Stuck(String),
+    /// Only a signal handler or another process could still write what some PE waits for.
+    Doubtful(String),
+}
 
 impl Tally {
     /// One PE's answer, given its wait at the survey before.
@@ -64,7 +72,7 @@ impl Tally {
             answered: 1,
             blocked: blocked.into(),
             on_memory: kind == Some(WaitKind::Memory),
-            leaver: (kind == Some(WaitKind::Leaving)).then(|| (pe, status.text.clone())),
+            leaving: Vec::from_iter((kind == Some(WaitKind::Leaving)).then(|| status.text.clone())),
             groups: vec![(status.text, vec![(pe, pe)])],
         }
     }
@@ -78,7 +86,9 @@ impl Tally {
         self.answered += other.answered;
         self.blocked += other.blocked;
         self.on_memory |= other.on_memory;
-        self.leaver = self.leaver.take().into_iter().chain(other.leaver).min();
+        self.leaving.extend(other.leaving);
+        self.leaving.sort_unstable();
+        self.leaving.dedup();
     }
 
     /// The groups of a job of `size` PEs, the largest first, and then the PEs that did not answer.
@@ -95,25 +105,36 @@ impl Tally {
         if !silent.is_empty() {
             parts.push(format!("{}: no answer (stopped, or reached through a stopped PE)", name(&silent)));
         }
-        parts.join("; ")
+        sentence(parts)
     }
 
-    /// The message for a job that can never go on. Waits on memory count only once a PE is leaving,
-    /// because until then a signal handler or another process may yet write.
-    pub fn verdict(&self, size: usize) -> Option<String> {
-        if self.blocked < size {
+    /// Why the job does not go on, if every PE waits. Waits on memory are hopeless only once a PE is leaving.
+    pub fn verdict(&self, size: usize) -> Option<Verdict> {
+        let (leavers, others): (Vec<_>, Vec<_>) =
+            self.groups.iter().partition(|(text, _)| self.leaving.contains(text));
+        if self.blocked < size || others.is_empty() {
             return None;
         }
-        match &self.leaver {
-            Some((pe, text)) => {
-                let others = listed(self.groups.iter().filter(|(other, _)| other != text));
-                (!others.is_empty()).then(|| {
-                    format!("PE {pe} has left ({text}) while others wait for it: {}", others.join("; "))
-                })
-            }
-            None => (!self.on_memory).then(|| format!("every PE waits for another: {}", self.describe(size))),
-        }
+        let waits = sentence(listed(others.into_iter()));
+        let gone = joined(leavers.iter().flat_map(|(_, ranges)| ranges).copied().collect());
+        let (verb, object) = if count(&gone) == 1 { ("has", "it") } else { ("have", "them") };
+        Some(match (gone.is_empty(), self.on_memory) {
+            (false, _) => Verdict::Stuck(format!(
+                "{} {verb} left ({}) while others wait for {object}: {waits}",
+                name(&gone),
+                self.leaving.join(", or ")
+            )),
+            (true, false) => Verdict::Stuck(format!("every PE waits for another: {waits}")),
+            (true, true) => Verdict::Doubtful(format!(
+                "warning: the job seems stuck, as every PE has waited for seconds: {waits}"
+            )),
+        })
     }
+}
+
+/// A few parts share a line. More get a line each.
+fn sentence(parts: Vec<String>) -> String {
+    parts.join(if parts.len() <= 4 { "; " } else { ";\n    " })
 }
 
 fn joined(mut ranges: Ranges) -> Ranges {
@@ -177,7 +198,8 @@ mod tests {
     fn only_a_job_that_cannot_go_on_is_stuck() {
         use WaitKind::*;
         let stuck = |first, second, polls, size| {
-            tally([(0, "a", first, 1), (1, "b", second, polls)]).verdict(size).is_some()
+            let all = tally([(0, "a", first, 1), (1, "b", second, polls)]);
+            matches!(all.verdict(size), Some(Verdict::Stuck(_)))
         };
         assert!(stuck(Collective, Collective, 1, 2) && stuck(Memory, Leaving, 1, 2));
         assert!(!stuck(Collective, Memory, 1, 2), "memory may yet change");

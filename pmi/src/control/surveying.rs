@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::ending::{self, Ending};
 use super::engine::Neighbours;
 use super::link::Message;
-use super::survey::{Status, Tally, Waiting};
+use super::survey::{Status, Tally, Verdict, Waiting};
 use crate::hotline::{Hotline, Note};
 use crate::tree;
 
@@ -14,6 +14,11 @@ const ANSWER_TIME: Duration = Duration::from_secs(1);
 /// How often PE 0 looks at its own status, and the shortest and longest time between its own surveys.
 const TICK: Duration = Duration::from_millis(250);
 const MAX_BACK_OFF: Duration = Duration::from_secs(2);
+/// The surveys in a row that must find every PE waiting before the job is ended. In the first, a PE may have
+/// looked at its memory just before another's last write arrived.
+const TO_END: u32 = 2;
+/// The same before a doubtful job gets a warning, which makes about four seconds.
+const TO_WARN: u32 = 4;
 /// Requests this soon after a printed survey are the same request: a signal sent to every PE.
 const SAME_REQUEST: Duration = Duration::from_millis(500);
 
@@ -51,6 +56,8 @@ struct Lookout {
     back_off: Duration,
     /// Whether every PE answered the last survey, so that all its samples precede all of the next.
     last_was_whole: bool,
+    /// How many surveys in a row have found every PE waiting.
+    streak: u32,
 }
 
 impl Lookout {
@@ -93,6 +100,7 @@ impl Surveyor {
             next_survey: now,
             back_off: TICK,
             last_was_whole: false,
+            streak: 0,
         });
     }
 
@@ -175,9 +183,16 @@ impl Surveyor {
             neighbours.send_up(&Message::Answer(round.tally));
             return None;
         }
-        let comparable = self.lookout.as_mut()?.surveyed(round.tally.answered == self.size);
-        let text = round.tally.verdict(self.size).filter(|_| comparable && round.to_judge)?;
-        Some(Ending { status: 1, text })
+        let lookout = self.lookout.as_mut()?;
+        let comparable = lookout.surveyed(round.tally.answered == self.size);
+        let verdict = round.tally.verdict(self.size).filter(|_| comparable && round.to_judge);
+        lookout.streak = if verdict.is_some() { lookout.streak.saturating_add(1) } else { 0 };
+        match verdict? {
+            Verdict::Stuck(text) if lookout.streak >= TO_END => return Some(Ending { status: 1, text }),
+            Verdict::Doubtful(text) if lookout.streak == TO_WARN => publish(text),
+            _ => {}
+        }
+        None
     }
 }
 
