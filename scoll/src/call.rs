@@ -3,6 +3,7 @@
 use crate::op::LongDouble;
 use bytemuck::{Pod, Zeroable};
 use num_complex::Complex;
+use spml::Members;
 use std::any::TypeId;
 use std::fmt;
 use std::panic::Location;
@@ -55,7 +56,7 @@ kinds! {
     Collect => "a collect{type}",
     Fcollect => "an fcollect of {size} bytes{type}",
     Alltoall => "an alltoall of {size} bytes{type} for each PE",
-    Reduce => "a {op} reduction of {size} bytes{type}",
+    Reduce => "{a} {op} reduction of {size} bytes{type}",
     InclusiveScan => "an inclusive {op} scan of {size} bytes{type}",
     ExclusiveScan => "an exclusive {op} scan of {size} bytes{type}",
     Split => "a team split of size {size}, start {high} and stride {low}",
@@ -73,7 +74,7 @@ kinds! {
     ArrayAdd => "an add to the distributed array{type} that has aggregator {high}",
     ArrayScatter => "a scatter to the distributed array{type} that has aggregator {high}",
     ArrayGather => "a gather from the distributed array{type} that has aggregator {high}",
-    Leave => "finalize (or returned from main)",
+    Leave => "finalize",
 }
 
 /// The type of a call's elements, as far as PEs compare it.
@@ -139,6 +140,10 @@ impl fmt::Display for Signature {
         let [kind, element, operator, ..] = self.tag.to_le_bytes().map(usize::from);
         let name = |names: &[&'static str], code| names.get(code).copied().unwrap_or("?");
         let text = name(KIND_TEXTS, kind)
+            .replace(
+                "{a}",
+                if matches!(name(&OPERATORS, operator), "and" | "or" | "xor") { "an" } else { "a" },
+            )
             .replace("{type}", name(ELEMENT_NAMES, element))
             .replace("{op}", name(&OPERATORS, operator))
             .replace("{size}", &self.size.to_string())
@@ -187,22 +192,47 @@ impl Call {
         self.signature.tag == Kind::Leave as u64
     }
 
-    /// The call in a report of what PEs wait for. It is call number `serial` on its team.
-    pub(crate) fn describe(&self, serial: u64) -> String {
-        format!("{} #{serial}{}", self.site.name, self.site.place())
+    /// The call in a report of what PEs wait for. It is call number `serial` on `team`, or on the world.
+    pub(crate) fn describe(&self, serial: u64, team: Option<&Members>) -> String {
+        if self.is_leaving() {
+            return self.site.name.to_owned();
+        }
+        format!("{} #{serial}{}{}", self.site.name, on(team), self.site.place())
     }
 
     /// The complaint when this PE, `me`, finds that `peer` called something else.
-    #[cold]
-    pub(crate) fn mismatch(&self, serial: u64, me: usize, peer: usize, theirs: Signature) -> String {
+    pub(crate) fn mismatch(
+        &self,
+        serial: u64,
+        team: Option<&Members>,
+        [me, peer]: [usize; 2],
+        theirs: Signature,
+    ) -> String {
+        let left = |leaver, waiter, call: &dyn fmt::Display| {
+            format!(
+                "PE {leaver} has left (finalized, or returned from main) while PE {waiter} waits for it in {call}. \
+                 It has skipped a collective call, or returned early"
+            )
+        };
+        if self.is_leaving() {
+            return left(me, peer, &theirs);
+        }
+        if theirs.tag == Kind::Leave as u64 {
+            return left(peer, me, &self.describe(serial, team));
+        }
         let mine = format!("PE {me} called {} ({}{})", self.signature, self.site.name, self.site.place());
         let theirs = format!("PE {peer} called {theirs}");
         let (first, second) = if me < peer { (mine, theirs) } else { (theirs, mine) };
         format!(
-            "the team's collective call #{serial} does not match: {first}, but {second}. \
-             All members must make the same calls in the same order"
+            "collective call #{serial}{} does not match: {first}, but {second}. \
+             All members must make the same calls in the same order",
+            on(team)
         )
     }
+}
+
+fn on(team: Option<&Members>) -> String {
+    team.map_or_else(String::new, |members| format!(" on the team {members}"))
 }
 
 /// The number of the operator called `name`.

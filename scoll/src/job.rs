@@ -15,8 +15,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// The identity of the world.
+pub(crate) const WORLD: u128 = 0;
 /// The identities of the world and of the shared team. Those of split teams come after them.
-const PREDEFINED: [u128; 2] = [0, 1];
+const PREDEFINED: [u128; 2] = [WORLD, 1];
 /// Marks the identity of an active set.
 const ACTIVE_SET: u128 = 1 << 127;
 
@@ -95,8 +97,9 @@ impl Job {
                 self.scratch(pe, offset).id.each_ref().map(|word| word.load(Relaxed)) == halves
             })
         };
-        Team::new(self, members, id, |pe| {
-            let describe = || format!("{} on an active set that PE {pe} has not entered", site.name);
+        Team::new(self, members.clone(), id, |pe| {
+            let describe =
+                || format!("{} on the active set {members}, which PE {pe} has not entered", site.name);
             self.wait(WaitKind::Collective, &describe, || find(pe).is_some());
             find(pe).expect("a set stays listed")
         })

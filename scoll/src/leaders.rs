@@ -42,7 +42,7 @@ impl<M: Medium> Leader<'_, M> {
     }
 
     fn receive(&self, from: usize) -> Vec<u8> {
-        let Step { medium, call, serial, .. } = *self.step;
+        let Step { medium, call, .. } = *self.step;
         let (pe, mut message) = (self.nodes.leader(from), None);
         self.step.wait(|| {
             message = medium.try_receive(pe, self.tag);
@@ -52,7 +52,7 @@ impl<M: Medium> Leader<'_, M> {
         let len = message.len() - size_of::<Signature>();
         let theirs = bytemuck::pod_read_unaligned(&message[len..]);
         if theirs != call.signature {
-            medium.fail(&call.mismatch(serial, medium.my_pe(), pe, theirs));
+            self.step.refuse(pe, theirs);
         }
         message.truncate(len);
         message

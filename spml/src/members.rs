@@ -1,5 +1,6 @@
 //! The PEs of a team.
 
+use std::fmt;
 use std::sync::Arc;
 
 /// An ordered set of world PEs. A member's place in it is its *rank*.
@@ -65,6 +66,15 @@ impl Members {
     /// The world PEs, in order of rank.
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         (0..self.len).filter_map(|rank| self.world_pe(rank))
+    }
+}
+
+/// The world PEs, such as `{0, 2}` or `{1, 3, ..., 63}`.
+impl fmt::Display for Members {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |rank| self.world_pe(rank).map_or_else(|| "...".to_owned(), |pe| pe.to_string());
+        let ranks = if self.len <= 4 { (0..self.len).collect() } else { vec![0, 1, self.len, self.len - 1] };
+        write!(f, "{{{}}}", ranks.into_iter().map(name).collect::<Vec<_>>().join(", "))
     }
 }
 

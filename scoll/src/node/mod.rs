@@ -2,16 +2,20 @@
 
 mod algorithms;
 
-use crate::call::Call;
+use crate::call::{Call, Signature};
 use crate::flags::{Flags, INLINE};
 use crate::medium::{Medium, STAGE};
-use spml::copy;
 use spml::wait::WaitKind;
+use spml::{Members, copy};
 use std::cell::Cell;
 use std::ops::Range;
+use std::time::Duration;
 
 /// Up to this size, copying data to the stage is cheaper than the second meeting that lending it needs.
 const COPY_LIMIT: usize = 4 << 10;
+
+/// How long a PE that is leaving lets the others report a mismatch, since they know where they wait.
+const LEAVERS_DELAY: Duration = Duration::from_millis(500);
 
 /// In place of an offset: this member's data cannot be read where it lies.
 const PRIVATE: usize = usize::MAX;
@@ -33,6 +37,8 @@ pub(crate) struct Node {
     pub me: usize,
     pub round: Cell<u32>,
     pub stage: Cell<Option<usize>>,
+    /// The whole team, for messages. `None` for the world.
+    pub team: Option<Members>,
 }
 
 // SAFETY: the pointers name shared memory that belongs to no thread.
@@ -122,7 +128,17 @@ impl<M: Medium> Step<'_, M> {
     #[inline(always)]
     pub fn wait(&self, done: impl FnMut() -> bool) {
         let kind = if self.call.is_leaving() { WaitKind::Leaving } else { WaitKind::Collective };
-        self.medium.wait(kind, &|| self.call.describe(self.serial), done);
+        self.medium.wait(kind, &|| self.call.describe(self.serial, self.node.team.as_ref()), done);
+    }
+
+    /// Ends the job, because `peer` made another call.
+    #[cold]
+    pub fn refuse(&self, peer: usize, theirs: Signature) -> ! {
+        if self.call.is_leaving() {
+            std::thread::sleep(LEAVERS_DELAY);
+        }
+        let pes = [self.medium.my_pe(), peer];
+        self.medium.fail(&self.call.mismatch(self.serial, self.node.team.as_ref(), pes, theirs))
     }
 
     /// Waits for every member of the node, and checks that each made the same call. Returns the round.
@@ -136,7 +152,7 @@ impl<M: Medium> Step<'_, M> {
             self.wait(|| peer.flags().has_posted(round));
             let theirs = peer.flags().signature(round);
             if theirs != self.call.signature {
-                self.medium.fail(&self.call.mismatch(self.serial, peers[*me].pe, peer.pe, theirs));
+                self.refuse(peer.pe, theirs);
             }
         }
         round

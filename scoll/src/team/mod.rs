@@ -8,7 +8,7 @@ pub(crate) use grouping::Grouping;
 pub use reduction::Reduction;
 
 use crate::call::{Call, Element, Kind, Site};
-use crate::job::Job;
+use crate::job::{Job, WORLD};
 use crate::medium::Medium;
 use crate::node::{Node, Peer, Step};
 use levels::Levels;
@@ -63,10 +63,11 @@ impl<M: Medium> Team<M> {
         });
         let peers: Box<[Peer]> = peers.collect();
         let me = peers.iter().position(|peer| peer.pe == my_pe).expect("a PE is a member of its own teams");
+        let team = (id != WORLD).then(|| members.clone());
         Team {
             rank: peers[me].rank,
             id,
-            node: Node { peers, me, round: Cell::new(0), stage: Cell::new(None) },
+            node: Node { peers, me, round: Cell::new(0), stage: Cell::new(None), team },
             nodes: Grouping::new(&members, my_pe, |pe| medium.node_of(pe)),
             serial: Cell::new(0),
             in_call: Cell::new(false),

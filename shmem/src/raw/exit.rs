@@ -85,5 +85,5 @@ fn finalize_if_needed() {
         pmi::job::exit_all(0);
     }
     // SAFETY: the program is over.
-    unsafe { runtime::finalize_all(Site::named("exit (returned without finalize)")) };
+    unsafe { runtime::finalize_all(Site::named("exit without finalize")) };
 }
