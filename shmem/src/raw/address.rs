@@ -23,6 +23,31 @@ pub fn try_locate(address: *const u8, len: usize) -> Option<usize> {
     HEAP.offset_of(address, len).or_else(|| GLOBALS.offset_of(address, len))
 }
 
+/// A symmetric offset, in words that are the same on every PE, as its address is not.
+pub(super) fn describe(fabric: &Fabric, at: usize) -> String {
+    match fabric.globals().and_then(|globals| Some(globals.base.addr() + at.checked_sub(globals.start)?)) {
+        Some(address) => format!("the global at {:#x}", address - load_bias()),
+        None => format!("heap offset {at}"),
+    }
+}
+
+/// How far the executable lies from the addresses in its symbol table.
+fn load_bias() -> usize {
+    unsafe extern "C" fn first(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        bias: *mut libc::c_void,
+    ) -> libc::c_int {
+        // SAFETY: the loader passes a valid record, and `bias` is the variable below.
+        unsafe { *bias.cast() = (*object).dlpi_addr as usize };
+        1
+    }
+    let mut bias = 0usize;
+    // SAFETY: the callback writes only `bias`. The executable comes first, and its answer ends the walk.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut bias).cast()) };
+    bias
+}
+
 /// The offset of `len` symmetric bytes, for the routine `call`. No bytes may have any address. If it
 /// returns, the runtime is initialized.
 ///

@@ -4,10 +4,12 @@
 //! and its upper half the ticket being served. Tickets count modulo half the range of their half. That
 //! leaves a spare bit, so a draw never carries into the upper half, and a release is one blind add.
 
-use super::watch::{relax_unless, wait_for};
+use super::address;
+use super::watch::relax_unless;
 use atomic::{Amo, Op, Width};
 use scoll::Site;
-use spml::Context;
+use spml::wait::{self, WaitKind};
+use spml::{Context, activity};
 use std::ptr;
 
 /// The arithmetic of a lock's word. `word` applies an atomic to it, and returns the old value.
@@ -94,7 +96,10 @@ pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
     );
     // SAFETY: the caller's promise.
     let word = |amo| unsafe { context.fetch(site.name, at, amo, pe) };
-    tickets.acquire(word, |served| wait_for(site, &|| format!("the lock at offset {at}"), served));
+    let describe = || format!("{} on {}{}", site.name, address::describe(context.fabric(), at), site.place());
+    activity::during(site.name, Some(pe), width.bytes(), || {
+        tickets.acquire(word, |served| wait::described(Some(WaitKind::Collective), &describe, served));
+    });
 }
 
 /// Takes the lock if it is free, and returns whether it did.
@@ -103,8 +108,10 @@ pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
 /// As for [`set`].
 #[inline]
 pub unsafe fn test(context: &Context, call: &'static str, at: usize, width: Width) -> bool {
+    let pe = home(context, at);
     // SAFETY: the caller's promise.
-    relax_unless(Tickets(width).try_acquire(|amo| unsafe { context.fetch(call, at, amo, home(context, at)) }))
+    let word = |amo| unsafe { context.fetch(call, at, amo, pe) };
+    relax_unless(activity::during(call, Some(pe), width.bytes(), || Tickets(width).try_acquire(word)))
 }
 
 /// Completes the default context's operations, and releases the lock.
@@ -113,11 +120,14 @@ pub unsafe fn test(context: &Context, call: &'static str, at: usize, width: Widt
 /// As for [`set`].
 #[inline(always)]
 pub unsafe fn clear(context: &Context, call: &'static str, at: usize, width: Width) {
-    context.drain(call);
-    // Earlier stores must be in memory before a NIC releases the lock for this PE.
-    context.fence(call);
-    // SAFETY: the caller's promise.
-    unsafe { context.update(call, at, Tickets(width).release(), home(context, at), ptr::null_mut()) };
+    let pe = home(context, at);
+    activity::during(call, Some(pe), width.bytes(), || {
+        context.drain(call);
+        // Earlier stores must be in memory before a NIC releases the lock for this PE.
+        context.fence(call);
+        // SAFETY: the caller's promise.
+        unsafe { context.update(call, at, Tickets(width).release(), pe, ptr::null_mut()) };
+    });
 }
 
 #[cfg(all(test, not(loom)))]

@@ -1,6 +1,6 @@
 //! Waiting for, and testing, this PE's own words.
 
-use super::from_bits;
+use super::{address, from_bits, runtime};
 use atomic::{Amo, Op, Width};
 use bytemuck::Pod;
 use scoll::Site;
@@ -79,7 +79,7 @@ pub unsafe fn test<T: Pod + Ord>(word: *const T, cmp: Cmp, value: T) -> bool {
 pub unsafe fn wait_until<T: Pod + Ord + Display>(site: Site, word: *const T, cmp: Cmp, value: T) -> T {
     // SAFETY: the caller's promise.
     let (load, mut seen) = (|| unsafe { load_acquire(word) }, value);
-    wait_for(site, &|| format!("{word:p} {cmp} {value}, value {}", load()), || {
+    wait_for(site, &|| format!("{} {cmp} {value}, value {}", name(word), load()), || {
         seen = load();
         cmp.holds(seen, value)
     });
@@ -88,9 +88,14 @@ pub unsafe fn wait_until<T: Pod + Ord + Display>(site: Site, word: *const T, cmp
 
 /// Waits for memory to change. `subject` says which, if that takes long.
 #[inline(always)]
-pub(super) fn wait_for(site: Site, subject: &dyn Fn() -> String, done: impl FnMut() -> bool) {
+fn wait_for(site: Site, subject: &dyn Fn() -> String, done: impl FnMut() -> bool) {
     let describe = || format!("{} on {}{}", site.name, subject(), site.place());
     activity::during(site.name, None, 0, || wait::described(Some(WaitKind::Memory), &describe, done));
+}
+
+fn name<T>(word: *const T) -> String {
+    let place = runtime::fabric().zip(address::try_locate(word.cast(), size_of::<T>()));
+    place.map_or_else(|| format!("{word:p}"), |(fabric, at)| address::describe(fabric, at))
 }
 
 /// A program that fails a test usually tries again at once.
@@ -133,7 +138,7 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
 
     fn wait(&self, site: Site, done: impl FnMut() -> bool) {
         if !self.is_empty() {
-            wait_for(site, &|| format!("{} words at {:p}", self.len, self.words), done);
+            wait_for(site, &|| format!("{} words from {}", self.len, name(self.words)), done);
         }
     }
 
