@@ -101,9 +101,11 @@ pub unsafe fn sync(name: Name, group: impl Group) -> c_int {
 
 #[inline(always)]
 pub unsafe fn barrier(name: Name, group: impl Group) {
-    raw::context(name).drain(name);
-    // SAFETY: the caller's promise.
-    unsafe { sync(name, group) };
+    raw::activity::during(name, None, 0, || {
+        raw::context(name).drain(name);
+        // SAFETY: the caller's promise.
+        unsafe { sync(name, group) };
+    });
 }
 
 #[inline(always)]

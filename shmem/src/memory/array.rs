@@ -4,6 +4,7 @@ use super::{SymCell, SymSlice};
 use crate::raw::{self, Call, Element, Kind, Site};
 use crate::{Result, Source, World, op};
 use bytemuck::Pod;
+use spml::activity;
 use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 use std::slice;
@@ -102,9 +103,11 @@ impl World {
         let (site, bytes) = (Site::here("alloc"), len.saturating_mul(size_of::<T>()));
         let (element, align) =
             (Element::of::<T>(), if align.is_power_of_two() { align.max(align_of::<T>()) } else { align });
-        self.reclaim(Call::new(site, Kind::Allocate, bytes, align as u64).of(element));
-        // SAFETY: only this thread has the world.
-        let local = unsafe { self.runtime.allocate(site, element, bytes, align, true) }?;
+        let local = activity::during(site.name, None, 0, || {
+            self.reclaim(Call::new(site, Kind::Allocate, bytes, align as u64).of(element));
+            // SAFETY: only this thread has the world.
+            unsafe { self.runtime.allocate(site, element, bytes, align, true) }
+        })?;
         let at = local.addr() - self.runtime.fabric().own_window().addr();
         // SAFETY: every PE has that block, and keeps it until all have dropped their arrays.
         Ok(SymArray { all: unsafe { SymSlice::new(at, local.cast(), len) } })

@@ -6,7 +6,7 @@ use crate::{Error, Result};
 use memheap::{Allocator, MAX_ALIGN};
 use scoll::op::Min;
 use scoll::{Call, Element, Kind, Site};
-use spml::{Bytes, Fabric, copy};
+use spml::{Bytes, Fabric, activity, copy};
 use std::ops::Range;
 
 /// From this size, a freed block's pages go back to the kernel. Smaller blocks keep theirs for reuse.
@@ -145,9 +145,11 @@ impl Runtime {
         // SAFETY: the caller's promise.
         let (world, call) =
             (unsafe { self.world() }, Call::new(site, Kind::Allocate, len, align as u64).of(element));
-        let at = self.heap.borrow_mut().allocate(world, call, len, align, zeroed);
-        world.barrier(call);
-        Ok(self.fabric().own_window().wrapping_add(at?))
+        activity::during(site.name, None, 0, || {
+            let at = self.heap.borrow_mut().allocate(world, call, len, align, zeroed);
+            world.barrier(call);
+            Ok(self.fabric().own_window().wrapping_add(at?))
+        })
     }
 
     /// Gives the block at `address` a new length, between two barriers. On failure it is unchanged.
@@ -159,10 +161,12 @@ impl Runtime {
         let (world, mut heap) = (unsafe { self.world() }, self.heap.borrow_mut());
         let (at, old_len) = heap.block_at(site, address);
         let call = Call::new(site, Kind::Reallocate, len, at as u64);
-        world.barrier(call);
-        let at = heap.reallocate(world, call, at, old_len, len);
-        world.sync(call);
-        Ok(self.fabric().own_window().wrapping_add(at?))
+        activity::during(site.name, None, 0, || {
+            world.barrier(call);
+            let at = heap.reallocate(world, call, at, old_len, len);
+            world.sync(call);
+            Ok(self.fabric().own_window().wrapping_add(at?))
+        })
     }
 
     /// Frees the block at `address`, after a barrier.

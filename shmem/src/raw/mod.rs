@@ -19,7 +19,7 @@ pub use atomic::{Amo, Op, Width};
 pub use pmi::job::{exit_all, fail};
 pub use runtime::{Language, Runtime, context, context_unchecked, finalize, init, is_initialized, runtime};
 pub use scoll::{Call, Element, Kind, Reduction, Scan, Site, Team as Collectives};
-pub use spml::{Context, Fabric, Members, Mode, Strides, copy};
+pub use spml::{Context, Fabric, Members, Mode, Strides, activity, copy};
 pub use team::Team;
 pub use watch::{Cmp, Watch, load_acquire, test, wait_until};
 pub use word::{from_bits, to_bits};

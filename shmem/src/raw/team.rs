@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 use scoll::{Call, Kind, Site};
-use spml::{Context, Members};
+use spml::{Context, Members, activity};
 use std::ops::Deref;
 
 /// One member's handle on a team. It dereferences to the collectives. Dropping it does not communicate.
@@ -46,8 +46,10 @@ impl Team {
     /// Completes the default context's operations, and waits for all members. Collective.
     #[inline(always)]
     pub fn barrier(&self, call: Call) {
-        self.context.drain(call.name());
-        self.sync(call);
+        activity::during(call.name(), None, 0, || {
+            self.context.drain(call.name());
+            self.sync(call);
+        });
     }
 
     /// The team of ranks `start + i * stride`, for `i` below `size`, on its members. Collective.
@@ -80,10 +82,12 @@ impl Team {
             return Err(Error::BadSplit { start: 0, stride: 1, size: xrange, parent });
         };
         let (x, first) = (self.rank() % width, self.rank() / width * width);
-        let row = self.split(call, self.members().strided(first, 1, width.min(parent - first)))?;
-        let column =
-            self.split(call, self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width)))?;
-        Ok([row, column].map(|team| team.expect("a PE is in its own row and column")))
+        activity::during(site.name, None, 0, || {
+            let row = self.split(call, self.members().strided(first, 1, width.min(parent - first)))?;
+            let column = self
+                .split(call, self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width)))?;
+            Ok([row, column].map(|team| team.expect("a PE is in its own row and column")))
+        })
     }
 
     fn split(&self, call: Call, members: Option<Members>) -> Result<Option<Team>> {
