@@ -29,7 +29,7 @@ soname := libshmem.so.$(firstword $(subst ., ,$(version)))
 built := $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)$(patsubst dev,debug,$(PROFILE))
 tree := $(built)/prefix
 packages := oxshmem-capi oxshmem-tools oxshmem-bench
-programs := oshrun oshbench
+programs := oshinfo oshrun oshbench
 crates := atomic bench capi memheap pmi scoll shmem spml tools
 
 .DELETE_ON_ERROR:

@@ -136,7 +136,8 @@ pub const VARIABLES: &[Variable] = &[
         "SHMEM_LINK_TIMEOUT",
         "a whole number of seconds from 1 to 86400",
         "60",
-        "How long a link may be dead before the job ends. A slow or stopped PE is always waited for.",
+        "How long a link may be dead before the job ends. A slow or stopped PE is waited for. \
+         Under any launcher but oshrun, PEs get five times as long to reach init.",
         |config, value| {
             let seconds = count(value).filter(|&seconds| seconds <= 86400)?;
             set(&mut config.fabric.link_timeout, Duration::from_secs(seconds as u64))
@@ -245,6 +246,15 @@ pub fn describe() -> String {
         format!("{name} = {setting}\n    {help}\n    Takes {values}.\n")
     };
     VARIABLES.iter().map(entry).collect()
+}
+
+/// The manual's page on the variables, in Markdown.
+pub fn manual() -> String {
+    let row = |&Variable { name, alias, values, default, help, .. }: &Variable| {
+        let alias = alias.map_or_else(String::new, |alias| format!(" (or `{alias}`)"));
+        format!("| `{name}`{alias} | {help} | {values} | {default} |\n")
+    };
+    include_str!("manual.md").to_owned() + &VARIABLES.iter().map(row).collect::<String>()
 }
 
 fn set<T>(field: &mut T, value: T) -> Option<()> {

@@ -1,7 +1,7 @@
 //! Variables that look like ours and are not.
 
 use super::VARIABLES;
-use std::env;
+use std::{env, fmt};
 
 const PREFIX: &str = "SHMEM_";
 /// From this Jaro-Winkler similarity on, two names without their prefixes are the same but for a slip.
@@ -41,15 +41,14 @@ pub struct Stranger {
     pub nearest: Option<&'static str>,
 }
 
-impl Stranger {
-    /// The line to print if it seems to be a mistake.
-    pub fn warning(&self) -> Option<String> {
-        let (name, nearest) = (self.name.escape_debug(), self.nearest?);
-        Some(format!(
-            "oxshmem: warning: {name} is not a variable and has no effect; did you mean {nearest}?\n"
-        ))
+impl fmt::Display for Stranger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is not a variable of oxshmem and has no effect", self.name.escape_debug())?;
+        self.nearest.map_or(Ok(()), |nearest| write!(f, "; did you mean {nearest}?"))
     }
+}
 
+impl Stranger {
     fn new(name: &str, value: &str) -> Option<Stranger> {
         let names = || VARIABLES.iter().map(|variable| variable.name);
         let upper = name.to_ascii_uppercase();
@@ -114,7 +113,7 @@ mod tests {
             ("SHMEM_TEAMS_MAX", "10"),
             ("SHMEM_HOME", "/opt/shmem"),
         ] {
-            assert_eq!(Stranger::new(name, value).unwrap().warning(), None, "{name}");
+            assert_eq!(Stranger::new(name, value).unwrap().nearest, None, "{name}");
         }
         for name in ["SHMEM_STATS", "SMA_DEBUG", "NVSHMEM_DEBUG", "ISHMEM_DEBUG", "SHELL", "é"] {
             assert_eq!(Stranger::new(name, "1"), None, "{name}");

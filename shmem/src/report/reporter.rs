@@ -61,7 +61,8 @@ fn say(text: &str) {
 /// Warns of misspelt variables, and starts recording if any PE wants a report. It is collective, and must
 /// come before the first context.
 pub(crate) fn start(config: &Config, joining: &mut Joining) -> spml::Result<()> {
-    let warnings: String = config::strangers().iter().filter_map(config::Stranger::warning).collect();
+    let slips = config::strangers().into_iter().filter(|stranger| stranger.nearest.is_some());
+    let warnings: String = slips.map(|slip| format!("oxshmem: warning: {slip}\n")).collect();
     let all = joining.allgather(Wishes {
         warning: (!warnings.is_empty()).into(),
         stats: (config.stats != Stats::Off).into(),
