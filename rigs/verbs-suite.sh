@@ -38,7 +38,8 @@ if [ -n "$libraries" ] && [ ! -d "$libraries" ]; then
 fi
 
 build() {
-    "${cargo[@]}" test -p oxshmem-tests --test "$1" --no-run --message-format json-render-diagnostics |
+    "${cargo[@]}" test --profile emulated -p oxshmem-tests --test "$1" --no-run \
+        --message-format json-render-diagnostics |
         sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' | grep "/$1-"
 }
 verbs=$(build verbs)

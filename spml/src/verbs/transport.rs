@@ -219,9 +219,14 @@ impl Transport for Verbs {
         tcp.service().note_poll();
         let controlled =
             (turn == 0 || self.control.expects_answers()) && (tcp.progress() | self.serve_control());
-        controlled
-            | self.help_stations()
-            | self.messenger.try_lock().is_ok_and(|mut messenger| messenger.turn())
+        let turned =
+            self.messenger.try_lock().map(|mut messenger| (messenger.turn(), messenger.has_output()));
+        // If another thread has the messenger, it may have missed an answer that was just taken.
+        let (received, has_output) = turned.unwrap_or((false, controlled));
+        if has_output {
+            self.attend();
+        }
+        controlled | received | self.help_stations()
     }
 
     fn is_idle(&self) -> bool {
