@@ -306,7 +306,10 @@ fn a_failed_completion_ends_the_job_and_names_the_peer() {
              rdma link add rxe1 type rxe netdev doomed",
         );
     }
-    let job = job(2).env("SHMEM_VERBS_DEVICE", "rxe1").env("SHMEM_LINK_TIMEOUT", "2");
+    let job = job(2)
+        .env("SHMEM_VERBS_DEVICE", "rxe1")
+        .env("SHMEM_LINK_TIMEOUT", "2")
+        .timeout(Duration::from_secs(30));
     let Some(outcome) = job.outcome(|world| {
         let word = world.alloc::<u64>(1)?;
         if world.my_pe() == 0 {

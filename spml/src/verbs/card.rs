@@ -25,11 +25,10 @@ pub fn or_fail<T>(outcome: Result<T>, pe: Option<usize>) -> T {
 }
 
 /// Reports a failed completion of work with `pe`. The job ends soon after, unless it has finished.
+///
+/// A flushed request counts too: when a link goes down, some drivers report nothing else.
 #[cold]
 pub fn report_failure(port: &Port, pe: usize, completion: &ffi::ibv_wc) {
-    if completion.status == ffi::WC_WR_FLUSH_ERR {
-        return; // It only follows from an earlier failure.
-    }
     // SAFETY: the library has a static string for every status.
     let status = unsafe { CStr::from_ptr((port.device.calls.ibv_wc_status_str)(completion.status)) };
     let (status, device, number, gid) = (status.to_string_lossy(), &port.device.name, port.number, port.gid);

@@ -212,5 +212,4 @@ constants! {
     SEND_SIGNALED: c_uint = 2 => sys::ibv_send_flags::IBV_SEND_SIGNALED.0;
     SEND_INLINE: c_uint = 8 => sys::ibv_send_flags::IBV_SEND_INLINE.0;
     WC_SUCCESS: c_uint = 0 => sys::ibv_wc_status::IBV_WC_SUCCESS;
-    WC_WR_FLUSH_ERR: c_uint = 5 => sys::ibv_wc_status::IBV_WC_WR_FLUSH_ERR;
 }
