@@ -7,6 +7,7 @@
 #![warn(clippy::cast_possible_truncation)]
 
 pub mod activity;
+mod background;
 mod context;
 pub mod copy;
 mod error;
@@ -21,6 +22,7 @@ pub mod wait;
 #[doc(hidden)]
 pub mod wire;
 
+pub use background::end_background_threads;
 pub use context::Context;
 pub use error::{Bytes, Error, Result};
 pub use fabric::{Fabric, GlobalsMap};

@@ -70,6 +70,7 @@ extern "C" fn at_exit() {
     finalize_if_needed();
     if is_pe() {
         crate::report::at_exit();
+        spml::end_background_threads();
     }
 }
 

@@ -7,6 +7,7 @@
 //! The queue is a ring. Only the thread that opened the session adds to it, without a lock. Any thread
 //! may empty it: in a fence or a quiet, in a wait, or on a timer, so that nothing stays queued for long.
 
+use crate::background;
 use atomic::{Amo, Op, Width};
 #[cfg(loom)]
 use loom::sync::{Mutex as RingMutex, atomic as ring};
@@ -48,7 +49,7 @@ fn run_timer() {
         let (sessions, running) = &mut *open_sessions();
         sessions.iter().for_each(|batch| batch.flush());
         idle = if sessions.is_empty() { idle + 1 } else { 0 };
-        if idle == IDLE_TICKS {
+        if idle == IDLE_TICKS || background::are_dismissed() {
             *running = false;
             return;
         }
@@ -102,7 +103,7 @@ impl Batch {
     /// Opens a session for this thread, unless there is one. Without a timer, updates are not queued.
     pub fn open(self: &Arc<Self>) {
         let (sessions, running) = &mut *open_sessions();
-        *running = *running || pmi::spawn_quiet("shmem-batch", run_timer).is_ok();
+        *running = *running || background::spawn("shmem-batch", run_timer, || ()).is_ok();
         if *running && !self.is_open() {
             self.owner.store(this_thread(), Relaxed);
             sessions.push(self.clone());

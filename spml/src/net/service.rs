@@ -8,6 +8,7 @@
 //!   sends what has gathered at each tick.
 //! - **Parked.** It watches the descriptors. Whoever holds work back now must [wake](Service::wake) it.
 
+use crate::background;
 use crossbeam_utils::CachePadded;
 use pmi::Bell;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -64,7 +65,7 @@ impl Service {
     }
 
     pub fn start(&'static self) -> io::Result<()> {
-        pmi::spawn_quiet("shmem-service", || self.run()).map(drop)
+        background::spawn("shmem-service", || self.run(), || self.bell.ring())
     }
 
     /// Adds a source. Sources are served in the order in which they were attached.
@@ -118,7 +119,7 @@ impl Service {
     fn run(&self) {
         ask_for_short_slices();
         let (mut tick, mut rung) = (FIRST_TICK, false);
-        loop {
+        while !background::are_dismissed() {
             if rung || self.since_poll(self.now()) < POLLING.max(tick / 4) {
                 self.parked.store(false, Relaxed);
                 thread::sleep(tick);

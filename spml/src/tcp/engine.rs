@@ -1,11 +1,11 @@
 //! Every peer's endpoint and link, and the turn that moves them on.
 
+use super::events::ready;
 use super::link::{Broken, Link};
 use super::switchboard::{Directory, Switchboard};
 use crate::net::mailbox::Mailbox;
 use crate::wire::{Endpoint, Mark};
 use memheap::Segments;
-use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use std::io;
 use std::mem::{self, MaybeUninit};
@@ -189,11 +189,8 @@ impl Engine {
     pub fn poll(&mut self, now: Instant) -> bool {
         self.polled = now;
         let mut events = [MaybeUninit::uninit(); 64];
-        let Ok((events, _)) = epoll::wait(&self.poller, &mut events, Some(&Timespec::default())) else {
-            return false;
-        };
         let mut served = false;
-        for event in &*events {
+        for event in ready(&self.poller, &mut events) {
             let (flags, token) = (event.flags, event.data.u64());
             let Some(pe) = usize::try_from(token).ok().filter(|_| token != SWITCHBOARD) else {
                 served |= self.open_links();

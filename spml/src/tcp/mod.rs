@@ -5,6 +5,7 @@
 //! Nothing blocks while it holds the engine.
 
 mod engine;
+mod events;
 mod greeting;
 mod lane;
 mod link;

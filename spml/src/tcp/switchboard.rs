@@ -3,8 +3,8 @@
 //! No data flows before both [greetings](super::greeting), so a connection can be given up until then. When two
 //! PEs call each other at once, the lower one hangs up on the higher one's call, and both use the other.
 
+use super::events::ready;
 use super::greeting::{ANSWER, CALL, Heard, greeting};
-use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
@@ -118,17 +118,15 @@ impl Switchboard {
     pub fn poll(&mut self, is_linked: impl Fn(usize) -> bool) -> Vec<(usize, Socket)> {
         let mut links: Vec<(usize, Socket)> = Vec::new();
         let mut events = [MaybeUninit::uninit(); 64];
-        if let Ok((events, _)) = epoll::wait(&self.poller, &mut events, Some(&Timespec::default())) {
-            for token in events.iter().map(|event| event.data.u64()) {
-                if token == LISTENER {
-                    self.accept();
-                    continue;
-                }
-                match self.greet(token, |pe| is_linked(pe) || links.iter().any(|link| link.0 == pe)) {
-                    Ok(Some(pe)) => links.extend(self.finish(token, pe)),
-                    Ok(None) => {}
-                    Err(error) => self.abandon(token, &error),
-                }
+        for token in ready(&self.poller, &mut events).iter().map(|event| event.data.u64()) {
+            if token == LISTENER {
+                self.accept();
+                continue;
+            }
+            match self.greet(token, |pe| is_linked(pe) || links.iter().any(|link| link.0 == pe)) {
+                Ok(Some(pe)) => links.extend(self.finish(token, pe)),
+                Ok(None) => {}
+                Err(error) => self.abandon(token, &error),
             }
         }
         // A peer that has taken the call may be stopped, so its answer has no time limit.
