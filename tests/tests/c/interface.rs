@@ -66,10 +66,11 @@ fn generic_names_pick_the_right_routine_in_cxx() {
 #[test]
 fn a_tool_may_define_a_routine_in_either_library() {
     let archive = prefix().join("lib/libshmem.a");
-    let archive = ["-Wl,--as-needed,--undefined=shmem_init", archive.to_str().unwrap()];
-    for (name, flags) in [("profiled", &[][..]), ("profiled-archive", &archive)] {
-        let program = Program::build(name, "profiled.c", flags);
-        assert_eq!(symbols(&program.0, false).contains("shmem_init"), flags.is_empty());
+    let shared = Program::build("profiled", "profiled.c", &[]);
+    let archived = Program::build("profiled-archive", archive, &["profiled.c"]);
+    assert!(symbols(&shared.0, false).contains("shmem_init"));
+    assert!(!symbols(&archived.0, false).contains("shmem_init"));
+    for program in [shared, archived] {
         assert_eq!(program.run(2, "").passed().stdout, "3 calls, 6 elements\n");
     }
 }
