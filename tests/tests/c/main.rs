@@ -6,4 +6,5 @@ mod harness;
 mod install;
 mod interface;
 mod misuse;
+mod mpi;
 mod real_programs;
