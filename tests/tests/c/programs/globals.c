@@ -1,9 +1,18 @@
 /* Initialized globals and 200 MiB of zeroed ones. */
 #include "check.h"
-#include <sys/resource.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 long initialized[] = {1, 2, 3};
 static char large[200 << 20];
+
+static size_t resident_bytes(void) {
+    unsigned char is_resident[sizeof large / 4096];
+    size_t page = (size_t)getpagesize(), pages = sizeof large / page - 1, bytes = 0;
+    CHECK(mincore(large + page - (uintptr_t)large % page, pages * page, is_resident) == 0);
+    while (pages > 0) bytes += (is_resident[--pages] & 1) * page;
+    return bytes;
+}
 
 int main(void) {
     static long counter;
@@ -17,9 +26,7 @@ int main(void) {
     CHECK(large[sizeof large - 1] == other + 1 && counter == (me == 0 ? 3 : 0));
 
     /* Untouched pages cost nothing, unless a NIC has pinned them. */
-    struct rusage usage;
     const char *network = getenv("SHMEM_NETWORK");
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    CHECK(usage.ru_maxrss < 150 << 10 || (network && strcmp(network, "verbs") == 0));
+    CHECK(resident_bytes() < 16 << 20 || (network && strcmp(network, "verbs") == 0));
     shmem_finalize();
 }
