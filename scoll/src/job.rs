@@ -212,7 +212,9 @@ unsafe impl Medium for &'static Job {
 
     #[inline]
     fn reach(&self, end: usize) {
-        self.open(end);
+        if end <= self.context.fabric().layout().globals_start() {
+            self.open(end);
+        }
     }
 
     fn retire(&self, stage: Option<usize>, peers: &mut dyn Iterator<Item = (usize, usize)>) {

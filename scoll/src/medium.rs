@@ -2,9 +2,9 @@
 
 use spml::wait::WaitKind;
 
-/// The size of each of the two halves of a stage, the buffer through which a member shows its node data
-/// that is small or private.
-pub(crate) const STAGE: usize = if usize::BITS == 64 { 64 << 10 } else { 16 << 10 };
+/// The size of each of the two halves of a stage, the buffer through which a member shows its data to
+/// its node.
+pub(crate) const STAGE: usize = if usize::BITS == 64 { 128 << 10 } else { 64 << 10 };
 
 /// One PE's view of its job. PEs are numbered in the world, and memory by symmetric offset.
 ///
@@ -26,7 +26,7 @@ pub unsafe trait Medium {
     /// The offset of a new stage.
     fn new_stage(&self) -> usize;
 
-    /// Makes a peer's scratch or stage, which ends at offset `end`, usable here.
+    /// Makes a peer's stage, which ends at offset `end`, usable here. Symmetric memory is so already.
     fn reach(&self, end: usize);
 
     /// Gives back a team's stage, and this PE's use of the scratch of each of `peers` (PE and offset).

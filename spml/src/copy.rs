@@ -71,13 +71,14 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match len {
-            9.. => any(dest, source, len),
+            9..=PIECE => any(dest, source, len),
             8 => word::<u64>(dest, source),
             4 => word::<u32>(dest, source),
             2 => word::<u16>(dest, source),
             1 => word::<u8>(dest, source),
             0 => {}
-            _ => any(dest, source, len),
+            3 | 5..=7 => any(dest, source, len),
+            _ => in_pieces(dest, source, len),
         }
     }
 }
@@ -87,6 +88,18 @@ unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
     // SAFETY: the caller vouches for the bytes.
     unsafe { ptr::copy(opaque(source.cast_mut()), opaque(dest), len) };
     opaque(dest);
+}
+
+/// The C library copies a piece of this size with string moves, which overwrite a cache line without
+/// fetching it first. For a larger one it may change to loops that are up to three times slower when
+/// another core has the lines.
+const PIECE: usize = 256 << 10;
+
+#[inline(never)]
+unsafe fn in_pieces(dest: *mut u8, source: *const u8, len: usize) {
+    let piece = if dest.addr().abs_diff(source.addr()) < len { len } else { PIECE };
+    // SAFETY: the caller vouches for the bytes, and overlapping ones go in one piece.
+    (0..len).step_by(piece).for_each(|at| unsafe { any(dest.add(at), source.add(at), piece.min(len - at)) });
 }
 
 /// A word at any address. The targets all move an unaligned word with one instruction.
@@ -141,10 +154,14 @@ pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
     // Each arm is the same loop, compiled for one size of block.
     #[inline(always)]
     unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize) {
-        for index in 0..strides.count {
-            // SAFETY: the promise made to `strided`.
-            unsafe { bytes(dest.add(index * strides.dest), source.add(index * strides.source), block) };
-        }
+        // SAFETY: the promise made to `strided`.
+        let copy = |index: usize| unsafe {
+            bytes(dest.add(index * strides.dest), source.add(index * strides.source), block)
+        };
+        // The compiler does not unroll volatile accesses.
+        let fours = strides.count / 4 * 4;
+        (0..fours).step_by(4).for_each(|first| (first..first + 4).for_each(copy));
+        (fours..strides.count).for_each(copy);
     }
     // SAFETY: the caller's promise.
     unsafe {
@@ -174,7 +191,7 @@ mod tests {
 
         #[test]
         fn blocks_arrive_and_their_surroundings_stay(
-            block in 0..20usize, count in 0..5usize, gaps in [0..3usize, 0..3], starts in [0..9usize, 0..9],
+            block in 0..20usize, count in 0..6usize, gaps in [0..3usize, 0..3], starts in [0..9usize, 0..9],
         ) {
             let strides = Strides { dest: block + gaps[0], source: block + gaps[1], block, count };
             let source: Vec<u8> = (1..=128).collect();

@@ -1,54 +1,95 @@
-//! The collectives within a node. Each member copies or folds what it needs out of a [`View`].
+//! The collectives within a node.
 //!
 //! For every method, the pointers must be valid for the bytes that its description gives them.
 
-use super::{Rows, Step, View};
-use crate::medium::Medium;
-use crate::team::{Reduction, overlap, part};
+use super::{Rows, Step};
+use crate::medium::{Medium, STAGE};
+use crate::team::Reduction;
 use spml::copy;
 use std::ops::Range;
 use std::ptr;
 
-/// Until the members have this many bytes between them, each reduces all of it, which takes one meeting.
+/// From this much data, writing the others' `dest`s directly saves more than its extra meeting costs.
+const PUSH_FROM: usize = 16 << 10;
+/// Until a member would read this much from the others, it reduces everything itself, in one meeting.
 const FOLD_ALL_LIMIT: usize = 16 << 10;
-/// Several arrays are folded in pieces of about this size, so that the result stays in the cache.
-const FOLD_PIECE: usize = 16 << 10;
+
+/// Copies, unless the bytes are there already.
+#[inline(always)]
+unsafe fn place(dest: *mut u8, source: *const u8, len: usize) {
+    if !ptr::eq(dest, source) {
+        // SAFETY: the caller's promise.
+        unsafe { copy::bytes(dest, source, len) };
+    }
+}
 
 impl<M: Medium> Step<'_, M> {
     /// Copies `len` bytes from the `source` of the member at `root` to each `dest` that is not null.
     #[inline(always)]
     pub unsafe fn broadcast(&self, dest: *mut u8, source: *const u8, len: usize, root: usize) {
-        let is_root = self.node.me == root;
-        let mine = Rows { len: if is_root { len } else { 0 }, ..Rows::one(source, len) };
-        let wanted = !(dest.is_null() || is_root && ptr::eq(dest, source));
-        // SAFETY: the caller's promise, and the view has these columns of the root's row.
+        // The root has to fill its own `dest` anyway, so for a long broadcast that serves as its stage.
+        let (is_root, long) = (self.node.me == root, len > STAGE / 2);
+        let room = (long && is_root && !ptr::eq(dest, source))
+            .then(|| self.medium.shared_offset(dest, len))
+            .flatten();
+        let mine = Rows { len: if is_root { len } else { 0 }, room, ..Rows::one(source, len) };
+        // SAFETY: the caller's promise, and the view has these columns from the root.
         unsafe {
             self.share(mine, |view| {
-                if wanted {
-                    copy::bytes(dest.add(view.columns.start), view.row(root, 0), view.columns.len());
+                if !dest.is_null() && (room.is_none() || self.node.peers.len() == 1) {
+                    place(dest.add(view.columns.start), view.from(root), view.columns.len());
+                }
+            });
+        }
+        if long {
+            self.meet();
+        }
+    }
+
+    /// Copies what each member has for this one to the part of `dest` that `span` gives for its place. An
+    /// empty span skips that member.
+    #[inline(always)]
+    pub unsafe fn gather(&self, dest: *mut u8, mine: Rows, span: impl Fn(usize) -> Range<usize>) {
+        // SAFETY: the caller's promise, and the view has these columns from every member.
+        unsafe {
+            self.share(mine, |view| {
+                for from in self.node.places() {
+                    let (span, Range { start, end }) = (span(from), view.columns.clone());
+                    place(
+                        dest.wrapping_add(span.start + start),
+                        view.from(from),
+                        end.min(span.len()).saturating_sub(start),
+                    );
                 }
             });
         }
     }
 
-    /// Copies row `row` of each member to where `target` says for its place: an address, and the length
-    /// of that member's rows, or zero to skip it.
+    /// As [`Step::gather`], where all members have the same spans, within a `dest` of `total` bytes. If
+    /// `dest` overlaps the data, this member's own row must be in its place already.
     #[inline(always)]
-    pub unsafe fn gather(&self, mine: Rows, row: usize, target: impl Fn(usize) -> (*mut u8, usize)) {
-        let (me, members) = (self.node.me, self.node.peers.len());
-        // SAFETY: the caller's promise, and the view has these columns of every row.
+    pub unsafe fn exchange(
+        &self,
+        dest: *mut u8,
+        total: usize,
+        mine: Rows,
+        span: impl Fn(usize) -> Range<usize>,
+    ) {
+        // An early write to an alltoall in place would destroy its input.
+        let writable = (mine.rows == 1 || !ptr::eq(dest, mine.data)).then_some(dest);
+        // SAFETY: the caller's promise, and the others have offered their `dest`s.
         unsafe {
-            self.share(mine, |view| {
-                // Each starts at its own place, so that they do not all read one member at once.
-                for place in (me..members).chain(0..me) {
-                    let ((dest, len), start) = (target(place), view.columns.start);
-                    let (dest, source) = (dest.wrapping_add(start), view.row(place, row));
-                    if !ptr::eq(dest, source) {
-                        copy::bytes(dest, source, view.columns.end.min(len).saturating_sub(start));
-                    }
-                }
-            });
+            if mine.rows * mine.longest < PUSH_FROM || !self.offer_dest(writable, total) {
+                return self.gather(dest, mine, span);
+            }
+            let row = |to: usize| mine.data.wrapping_add(if mine.rows == 1 { 0 } else { to * mine.len });
+            let start = span(self.node.me).start;
+            self.node
+                .others()
+                .for_each(|(to, peer)| copy::bytes(peer.dest.get().add(start), row(to), mine.len));
+            place(dest.add(start), row(self.node.me), mine.len);
         }
+        self.meet();
     }
 
     /// Folds the `len` bytes of the first `members` members into `dest`. With none, it stores zeros.
@@ -61,60 +102,64 @@ impl<M: Medium> Step<'_, M> {
         len: usize,
         by: &Reduction,
     ) {
-        let mine =
-            Rows { grain: by.size, lendable: !overlap(dest, len, source, len), ..Rows::one(source, len) };
-        // SAFETY: the caller's promise, and the view has these columns of every row.
-        unsafe { self.share(mine, |view| fold(view, 0..members, view.columns.clone(), dest, by)) };
+        // The first two members' data is read before any result is written.
+        let mine = Rows {
+            grain: by.size,
+            overwritten: ptr::eq(dest, source) && self.node.me > 1,
+            ..Rows::one(source, len)
+        };
+        // SAFETY: the caller's promise, and the view has these columns from every member.
+        unsafe {
+            self.share(mine, |view| {
+                by.fold(
+                    dest.wrapping_add(view.columns.start),
+                    (0..members).map(|from| view.from(from)),
+                    view.columns.len(),
+                );
+            });
+        }
     }
 
     /// Folds the `len` bytes of all members into `dest`, with the same bits on each.
     #[inline(always)]
     pub unsafe fn reduce(&self, dest: *mut u8, source: *const u8, len: usize, by: &Reduction) {
         let members = self.node.peers.len();
+        let in_parts =
+            len.saturating_mul(members - 1) > FOLD_ALL_LIMIT && members * by.size <= STAGE.min(len);
         // SAFETY: the caller's promise.
         unsafe {
-            if members <= 2 || len <= FOLD_ALL_LIMIT / members {
-                self.fold_first(members, dest, source, len, by);
-            } else {
-                self.reduce_in_parts(dest, source, len, by);
+            let done = if in_parts { self.reduce_in_parts(dest, source, len, by) } else { 0 };
+            if !in_parts || done < len {
+                self.fold_first(members, dest.wrapping_add(done), source.wrapping_add(done), len - done, by);
             }
         }
     }
 
-    /// Each member folds one part, and then all gather the parts.
+    /// Each member folds one of as many equal parts, and gives it to the others. Returns the bytes that
+    /// the parts cover.
     #[inline(never)]
-    unsafe fn reduce_in_parts(&self, dest: *mut u8, source: *const u8, len: usize, by: &Reduction) {
+    unsafe fn reduce_in_parts(&self, dest: *mut u8, source: *const u8, len: usize, by: &Reduction) -> usize {
         let (me, members) = (self.node.me, self.node.peers.len());
-        // SAFETY: the caller's promise. In place, a member overwrites its own part, which only it reads,
-        // and the others after the gather's meeting, when they have been read.
+        let (part, pushing) = (len / by.size / members * by.size, self.offer_dest(Some(dest), len));
+        // SAFETY: the caller's promise. In place, columns are overwritten only after all have staged them,
+        // and a member's own data comes first in its fold.
         unsafe {
-            self.share(Rows { grain: by.size, ..Rows::one(source, len) }, |view| {
-                let part_of = |place| part(view.columns.clone(), by.size, members, place);
-                // Its own data comes first, before the result can overwrite it.
-                fold(view, (me..members).chain(0..me), part_of(me), dest, by);
-                let target = |place| (dest.add(part_of(place).start), part_of(place).len());
-                self.gather(Rows { len: target(me).1, ..Rows::one(target(me).0, target(0).1) }, 0, target);
+            self.share(Rows { rows: members, grain: by.size, ..Rows::one(source, part) }, |view| {
+                let span = |of: usize| of * part + view.columns.start..of * part + view.columns.end;
+                let (result, len) = (dest.add(span(me).start), view.columns.len());
+                by.fold(result, self.node.places().map(|from| view.from(from)), len);
+                if pushing {
+                    self.node
+                        .others()
+                        .for_each(|(_, peer)| copy::bytes(peer.dest.get().add(span(me).start), result, len));
+                } else {
+                    self.gather(dest, Rows::one(result, len), span);
+                }
             });
         }
-    }
-}
-
-/// Folds `columns` of the members at `places`, in that order, into the same columns of `dest`.
-#[inline(always)]
-unsafe fn fold(
-    view: &View,
-    places: impl Iterator<Item = usize> + Clone,
-    columns: Range<usize>,
-    dest: *mut u8,
-    by: &Reduction,
-) {
-    let mut start = columns.start;
-    while start < columns.end {
-        let rest = columns.end - start;
-        let len = if rest <= FOLD_PIECE { rest } else { FOLD_PIECE / by.size * by.size };
-        let rows = places.clone().map(|place| view.row(place, 0).wrapping_add(start - view.columns.start));
-        // SAFETY: the caller vouches for these columns of `dest`, and the view has them.
-        unsafe { by.fold(dest.add(start), rows, len) };
-        start += len;
+        if pushing {
+            self.meet();
+        }
+        members * part
     }
 }

@@ -125,7 +125,7 @@ proptest! {
         calls in prop::collection::vec(
             (
                 prop::sample::select(&ALL),
-                prop_oneof![0..3usize, 3..70usize, 70..1500usize, 1500..6000usize, 16_380..16_390usize],
+                prop_oneof![0..3usize, 3..70usize, 70..1500usize, 1500..6000usize, 32_760..32_780usize],
                 prop::sample::select(&[Buffers::Symmetric, Buffers::Private, Buffers::Mixed, Buffers::InPlace]),
             ),
             1..4,

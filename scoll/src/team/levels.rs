@@ -11,7 +11,6 @@ use crate::node::{Rows, Step};
 use crate::op::Max;
 use bytemuck::Pod;
 use spml::{Members, copy};
-use std::ptr;
 
 /// Up to this many members on one node, a scan in which each folds all before it is the fastest.
 const FEW: usize = 4;
@@ -40,14 +39,10 @@ impl<M: Medium> Levels<'_, M> {
         let lens = || node.peers.iter().map(|peer| len(peer.rank));
         let starts = starts(lens().filter(|_| node.me == 0));
         let mut all = vec![0; starts[starts.len() - 1]];
-        let base = all.as_mut_ptr();
-        let target = |place: usize| match node.me {
-            0 => (base.wrapping_add(starts[place]), starts[place + 1] - starts[place]),
-            _ => (ptr::null_mut(), 0),
-        };
+        let span = |place: usize| if node.me == 0 { starts[place]..starts[place + 1] } else { 0..0 };
         let mine = Rows { len: len(self.rank), ..Rows::one(source, lens().max().unwrap_or(0)) };
         // SAFETY: the caller vouches for `source`, and `all` has room for every member's data.
-        unsafe { self.step.gather(mine, 0, target) };
+        unsafe { self.step.gather(all.as_mut_ptr(), mine, span) };
         all
     }
 
@@ -120,13 +115,10 @@ impl<M: Medium> Levels<'_, M> {
         // SAFETY: the caller's promise.
         unsafe {
             let Some(nodes) = self.nodes else {
-                let lendable =
-                    ptr::eq(source, target(self.rank).0) || !overlap(dest, total, source, len(self.rank));
-                return self.step.gather(
-                    Rows { len: len(self.rank), lendable, ..Rows::one(source, longest) },
-                    0,
-                    target,
-                );
+                let aside = set_aside(source, len(self.rank), dest, total, start(self.rank));
+                let source = aside.as_deref().map_or(source, <[u8]>::as_ptr);
+                let mine = Rows { len: len(self.rank), ..Rows::one(source, longest) };
+                return self.step.exchange(dest, total, mine, |rank| start(rank)..start(rank + 1));
             };
             let data = self.to_leader(source, len);
             self.lead(nodes, |leader| {
@@ -143,14 +135,14 @@ impl<M: Medium> Levels<'_, M> {
     #[inline(always)]
     pub unsafe fn alltoall(&self, dest: *mut u8, source: *const u8, len: usize) {
         let rows = self.members.len();
-        let lendable = !overlap(dest, rows * len, source, rows * len);
         // SAFETY: the caller's promise.
         unsafe {
             let Some(nodes) = self.nodes else {
-                let mine = Rows { rows, lendable, ..Rows::one(source, len) };
-                return self.step.gather(mine, self.rank, |rank| (dest.wrapping_add(rank * len), len));
+                let aside = set_aside(source, rows * len, dest, rows * len, 0);
+                let mine = Rows { rows, ..Rows::one(aside.as_deref().map_or(source, <[u8]>::as_ptr), len) };
+                return self.step.exchange(dest, rows * len, mine, |rank| rank * len..(rank + 1) * len);
             };
-            if len <= SMALL / nodes.largest.pow(2) || !self.alltoall_by_puts(dest, source, len, lendable) {
+            if len <= SMALL / nodes.largest.pow(2) || !self.alltoall_by_puts(dest, source, len) {
                 self.alltoall_by_leaders(nodes, dest, source, len);
             }
         }
@@ -159,9 +151,10 @@ impl<M: Medium> Levels<'_, M> {
     /// Large blocks would only queue at a leader, so each member puts its own, if all have the same
     /// symmetric `dest`. Returns whether they had.
     #[inline(never)]
-    unsafe fn alltoall_by_puts(&self, dest: *mut u8, source: *const u8, len: usize, lendable: bool) -> bool {
+    unsafe fn alltoall_by_puts(&self, dest: *mut u8, source: *const u8, len: usize) -> bool {
         let (medium, count) = (self.step.medium, self.members.len());
-        let mine = medium.shared_offset(dest, count * len).filter(|_| lendable).unwrap_or(usize::MAX);
+        let apart = !overlap(dest, count * len, source, count * len);
+        let mine = medium.shared_offset(dest, count * len).filter(|_| apart).unwrap_or(usize::MAX);
         // The greatest offset, and the complement of the least.
         let mut extremes = [mine, !mine];
         let (data, size) = (extremes.as_mut_ptr().cast(), size_of_val(&extremes));
@@ -209,7 +202,7 @@ impl<M: Medium> Levels<'_, M> {
             ..Rows::one(dests.as_ptr(), row)
         };
         // SAFETY: the caller vouches for `dest`, and the leader has a row for each member.
-        unsafe { self.step.gather(mine, node.me, |place| (dest, if place == 0 { row } else { 0 })) };
+        unsafe { self.step.gather(dest, mine, |place| 0..if place == 0 { row } else { 0 }) };
     }
 
     #[inline(always)]
@@ -275,6 +268,21 @@ fn starts(lens: impl Iterator<Item = usize>) -> Vec<usize> {
         Some(*end)
     });
     [0].into_iter().chain(ends).collect()
+}
+
+/// A private copy of `len` bytes of `source`, if they overlap the `total` bytes of `dest` anywhere but at
+/// offset `natural`, where a collective can work in place.
+#[inline(always)]
+unsafe fn set_aside(
+    source: *const u8,
+    len: usize,
+    dest: *const u8,
+    total: usize,
+    natural: usize,
+) -> Option<Vec<u8>> {
+    // SAFETY: the caller vouches for `source`.
+    (overlap(dest, total, source, len) && source != dest.wrapping_add(natural))
+        .then(|| unsafe { padded(source, len, len) })
 }
 
 /// A private copy of `len` bytes, with zeros after them up to `size`.

@@ -59,7 +59,7 @@ impl<M: Medium> Team<M> {
             members.iter().enumerate().filter(|&(_, pe)| medium.node_of(pe) == medium.node_of(my_pe));
         let peers = on_node.map(|(rank, pe)| {
             let window = medium.window(pe);
-            Peer { rank, pe, window, flags: window.wrapping_add(scratch(pe)).cast() }
+            Peer { rank, pe, window, flags: window.wrapping_add(scratch(pe)).cast(), dest: Cell::default() }
         });
         let peers: Box<[Peer]> = peers.collect();
         let me = peers.iter().position(|peer| peer.pe == my_pe).expect("a PE is a member of its own teams");
@@ -169,7 +169,7 @@ impl<M: Medium> Team<M> {
     /// Copies `len` bytes from the `source` of `root` to each `dest` that is not null. They may be equal.
     ///
     /// # Panics
-    /// If `root` is not a rank.
+    /// If `root` is not a rank, or its buffers overlap without being equal.
     #[track_caller]
     pub unsafe fn broadcast(
         &self,
@@ -186,6 +186,9 @@ impl<M: Medium> Team<M> {
             "{name}: root {} is out of range; use a PE from 0 to {last}",
             root.cast_signed()
         );
+        if self.rank == root && !dest.is_null() {
+            check_apart_or_equal(site, dest, source, len);
+        }
         let call = Call::new(site, Kind::Broadcast, len, root as u64).of(element);
         // SAFETY: the caller's promise.
         self.run(call, len, |levels| unsafe { levels.broadcast(dest, source, len, root) });

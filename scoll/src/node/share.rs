@@ -1,0 +1,178 @@
+//! How the members on a node get at each other's data.
+//!
+//! No member reads another's source where it lies. A program rewrites its source between calls, and each
+//! of its stores would then have to take a cache line back from the readers, which costs several times
+//! the copy that was saved. So data moves through memory that is written in one sweep: the flag's
+//! payload, a stage, or a `dest`. A member does not read back what it has shown either, because the line
+//! may have moved to a reader's cache.
+
+use super::{Peer, Step};
+use crate::flags::INLINE;
+use crate::medium::{Medium, STAGE};
+use spml::copy;
+use std::ops::Range;
+
+/// In place of an offset: other members cannot address this one's memory.
+const PRIVATE: usize = usize::MAX;
+
+/// A member's data: `rows` rows of `len` bytes, end to end. With several, each is for one member.
+#[derive(Clone, Copy)]
+pub(crate) struct Rows {
+    pub data: *const u8,
+    /// One, or the number of members.
+    pub rows: usize,
+    /// With several rows, it is `longest` or zero.
+    pub len: usize,
+    /// The greatest `len` of any member.
+    pub longest: usize,
+    /// The columns are divided only at multiples of this.
+    pub grain: usize,
+    /// Whether this member overwrites its one row before it reads it, and so needs the copy too.
+    pub overwritten: bool,
+    /// The offset of room for the one row, to use in place of the stage. The members must then meet
+    /// again before that room changes.
+    pub room: Option<usize>,
+}
+
+impl Rows {
+    /// One row of the same length on all members.
+    #[inline(always)]
+    pub fn one(data: *const u8, len: usize) -> Rows {
+        Rows { data, rows: 1, len, longest: len, grain: 1, overwritten: false, room: None }
+    }
+}
+
+/// Some columns of what every member has for this one, readable until this member next meets.
+pub(crate) struct View<'a> {
+    pub columns: Range<usize>,
+    peers: &'a [Peer],
+    me: usize,
+    round: u32,
+    /// Whether the flags' payloads hold the data, or its offsets.
+    inline: bool,
+    /// The distance to this member's row, in what another has shown.
+    row_start: usize,
+    own: *const u8,
+}
+
+impl View<'_> {
+    /// Where the columns from the member at `place` start.
+    #[inline(always)]
+    pub fn from(&self, place: usize) -> *const u8 {
+        let peer = &self.peers[place];
+        match (place == self.me, self.inline) {
+            (true, _) => self.own,
+            (_, true) => peer.flags().payload(self.round).wrapping_add(self.row_start),
+            (_, false) => peer.window.wrapping_add(peer.offered(self.round) + self.row_start),
+        }
+    }
+}
+
+impl Peer {
+    /// The offset that this member posted in `round`.
+    #[inline(always)]
+    fn offered(&self, round: u32) -> usize {
+        // SAFETY: a payload is aligned, and larger than an offset.
+        unsafe { copy::load(self.flags().payload(round).cast()) }
+    }
+}
+
+impl<M: Medium> Step<'_, M> {
+    /// The payload that the next meeting posts.
+    #[inline(always)]
+    fn next_payload(&self) -> *mut u8 {
+        self.node.peers[self.node.me].flags().payload(self.node.round.get().wrapping_add(1))
+    }
+
+    /// Meets, with an offset as the payload.
+    fn offer(&self, offset: usize) -> u32 {
+        // SAFETY: a payload is aligned, and larger than an offset.
+        unsafe { copy::store(self.next_payload().cast(), offset) };
+        self.meet()
+    }
+
+    /// Meets, and lets the others write `len` bytes at `dest`, unless that is `None`. Returns whether every
+    /// member could. If so, each [`Peer::dest`] is set, and the members must meet when they have written.
+    pub fn offer_dest(&self, dest: Option<*mut u8>, len: usize) -> bool {
+        let mine = dest.and_then(|dest| self.medium.shared_offset(dest, len));
+        let round = self.offer(mine.unwrap_or(PRIVATE));
+        mine.is_some()
+            && self.node.others().all(|(_, peer)| {
+                peer.dest.set(peer.window.wrapping_add(peer.offered(round)));
+                peer.offered(round) != PRIVATE
+            })
+    }
+
+    /// The view of `columns` in `round`, after this member has shown them at `shown`.
+    #[inline(always)]
+    fn view(
+        &self,
+        mine: &Rows,
+        columns: Range<usize>,
+        round: u32,
+        inline: bool,
+        shown: *const u8,
+    ) -> View<'_> {
+        let row = if mine.rows == 1 { 0 } else { self.node.me };
+        let own =
+            if mine.overwritten { shown } else { mine.data.wrapping_add(row * mine.len + columns.start) };
+        View {
+            row_start: row * columns.len(),
+            columns,
+            peers: &self.node.peers,
+            me: self.node.me,
+            round,
+            inline,
+            own,
+        }
+    }
+
+    /// Shows every member's data to the others. `visit` sees all the columns, in one view or several.
+    ///
+    /// # Safety
+    /// `mine` must describe readable memory, and its `room` writable memory.
+    #[inline(always)]
+    pub unsafe fn share(&self, mine: Rows, mut visit: impl FnMut(&View)) {
+        if mine.rows * mine.longest > INLINE {
+            // SAFETY: the caller's promise.
+            return unsafe { self.share_staged(mine, &mut visit) };
+        }
+        let payload = self.next_payload();
+        // SAFETY: the caller vouches for the data, and it fits the payload.
+        unsafe { copy::bytes(payload, mine.data, mine.rows * mine.len) };
+        visit(&self.view(&mine, 0..mine.longest, self.meet(), true, payload));
+    }
+
+    #[inline(never)]
+    unsafe fn share_staged(&self, mine: Rows, visit: &mut dyn FnMut(&View)) {
+        let node = self.node;
+        if node.peers.len() == 1 {
+            return visit(&self.view(&mine, 0..mine.longest, 0, false, mine.data));
+        }
+        let stage = node.stage.get().unwrap_or_else(|| self.medium.new_stage());
+        node.stage.set(Some(stage));
+        let width = STAGE / mine.rows / mine.grain * mine.grain;
+        for start in (0..mine.longest).step_by(width) {
+            let columns = start..mine.longest.min(start + width);
+            // The stage's halves take turns, as the flag's slots do.
+            let at = mine.room.map_or(stage + node.round.get() as usize % 2 * STAGE, |room| room + start);
+            let (shown, len) = (
+                node.peers[node.me].window.wrapping_add(at),
+                columns.end.min(mine.len).saturating_sub(start),
+            );
+            for row in (0..mine.rows).filter(|&row| mine.rows == 1 || row != node.me) {
+                // SAFETY: the caller vouches for the data and the room, and the columns fit a half.
+                unsafe {
+                    copy::bytes(
+                        shown.add(row * columns.len()),
+                        mine.data.wrapping_add(row * mine.len + start),
+                        len,
+                    )
+                };
+            }
+            let round = self.offer(at);
+            node.others().for_each(|(_, peer)| self.medium.reach(peer.offered(round) + STAGE));
+            visit(&self.view(&mine, columns, round, false, shown));
+        }
+    }
+}
