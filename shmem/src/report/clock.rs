@@ -6,7 +6,7 @@
 
 use rustix::time::{ClockId, clock_gettime};
 
-const ROUNDS: usize = 16;
+const ROUNDS: usize = 8;
 
 /// The least and the greatest that a number of nanoseconds can be.
 type Bounds = [i64; 2];

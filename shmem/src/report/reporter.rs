@@ -17,6 +17,8 @@ use std::path::{self, Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const SITE: Site = Site::named("finalize");
+/// A batch of the PEs' parts ends once it has this many bytes.
+const BATCH: usize = 2 << 20;
 
 /// `None` while there is nothing to report.
 static REPORTER: Mutex<Option<Reporter>> = Mutex::new(None);
@@ -42,8 +44,7 @@ struct Reporter {
 }
 
 struct Tracing {
-    writer: usize,
-    /// Only on the writer. It is absolute, since the program may change its directory.
+    /// Only on the PE that writes the file. It is absolute, since the program may change its directory.
     path: Option<PathBuf>,
     hosts: Arc<Hosts>,
     first: Offset,
@@ -110,9 +111,11 @@ impl Reporter {
     /// The tables on the printer, and nothing elsewhere.
     fn statistics(&self, world: &Team, printer: usize, logs: &[Log], run: u64) -> String {
         let n_pes = world.members().len();
-        let mut summary = Summary::new(n_pes, self.detail == Stats::EveryPe, self.ends);
-        gather(world, printer, &stats::part(logs, run, world.rank(), n_pes), |part| summary.add(part));
-        if world.rank() == printer { summary.to_string() } else { String::new() }
+        let mut summary =
+            (world.rank() == printer).then(|| Summary::new(n_pes, self.detail == Stats::EveryPe, self.ends));
+        let mine = stats::part(logs, run, world.rank(), n_pes);
+        each_part(world, &mine, |part| summary.iter_mut().for_each(|summary| summary.add(part)));
+        summary.as_ref().map_or_else(String::new, Summary::to_string)
     }
 }
 
@@ -132,7 +135,7 @@ impl Tracing {
             return Err(spml::Error::OnPe { pe, reason });
         }
         let first = clock::measure(me, |pe| hosts.host_of(pe), |mine| joining.allgather(mine))?;
-        Ok(Tracing { writer, path: path.unwrap_or_default(), hosts, first })
+        Ok(Tracing { path: path.unwrap_or_default(), hosts, first })
     }
 
     /// Writes the file. Returns a line about it on the writer, and nothing elsewhere.
@@ -143,7 +146,7 @@ impl Tracing {
         let part = trace::part(me, world.members().len(), host, logs, &Alignment::new(self.first, last));
 
         let mut file = self.path.as_deref().map(trace::Writer::create);
-        gather(world, self.writer, part.as_bytes(), |part| file.iter_mut().for_each(|file| file.add(part)));
+        each_part(world, part.as_bytes(), |part| file.iter_mut().for_each(|file| file.add(part)));
         match self.path.as_ref().zip(file).map(|(path, file)| (path.display(), file.close())) {
             None => String::new(),
             Some((path, Ok(()))) => format!("oxshmem: wrote the trace to {path} on {host}\n"),
@@ -158,17 +161,26 @@ fn step() -> Call {
     Call::new(SITE, Kind::Collect, 0, 0)
 }
 
-/// Calls `take` on `root` with each PE's bytes in turn. No PE holds more than two PEs' bytes at a time,
-/// and no connection is opened that a barrier would not use. Collective.
-fn gather(world: &Team, root: usize, mine: &[u8], mut take: impl FnMut(&[u8])) {
-    let is_root = world.rank() == root;
-    for (pe, len) in world.exchange(step(), mine.len()).into_iter().enumerate() {
-        let mut part = vec![0; if is_root { len } else { 0 }];
-        let dest = if is_root { part.as_mut_ptr() } else { std::ptr::null_mut() };
-        // SAFETY: `dest` is null or has `len` bytes, and only the source of `pe`, which has as many, is read.
-        unsafe { world.broadcast(SITE, Element::UNTYPED, dest, mine.as_ptr(), len, pe) };
-        if is_root {
-            take(&part);
+/// Calls `take` with each PE's bytes in turn. They come in batches, which bounds both the memory and the
+/// number of steps, and no connection is opened that a barrier would not use. Collective.
+fn each_part(world: &Team, mine: &[u8], mut take: impl FnMut(&[u8])) {
+    let (lens, mut batch, mut first) = (world.exchange(step(), mine.len()), Vec::new(), 0);
+    while first < lens.len() {
+        let (mut end, mut total) = (first, 0);
+        while end < lens.len() && total < BATCH {
+            (end, total) = (end + 1, total + lens[end]);
         }
+        let len = if (first..end).contains(&world.rank()) { mine.len() } else { 0 };
+        let dest = |total| {
+            batch.resize(total, 0);
+            batch.as_mut_ptr()
+        };
+        // SAFETY: `mine` has at least `len` bytes, and `dest` makes room.
+        unsafe { world.collect(SITE, Element::UNTYPED, dest, mine.as_ptr(), len) };
+        lens[first..end].iter().fold(&*batch, |rest, &len| {
+            take(&rest[..len]);
+            &rest[len..]
+        });
+        first = end;
     }
 }
