@@ -17,8 +17,8 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(2);
 /// The surveys in a row that must find every PE waiting before the job is ended. In the first, a PE may have
 /// looked at its memory just before another's last write arrived.
 const TO_END: u32 = 2;
-/// The same before a doubtful job gets a warning, which makes about four seconds.
-const TO_WARN: u32 = 4;
+/// The same before a doubtful job gets a warning, which makes about three seconds.
+const TO_WARN: u32 = 3;
 /// Requests this soon after a printed survey are the same request: a signal sent to every PE.
 const SAME_REQUEST: Duration = Duration::from_millis(500);
 
