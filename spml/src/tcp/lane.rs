@@ -68,7 +68,7 @@ impl TcpLane {
     /// Sees to it that what is held leaves soon, even if the caller never enters the library again.
     #[inline(always)]
     fn release(&self) {
-        if self.tcp.service().is_parked() {
+        if self.tcp.is_prompt() {
             self.tcp.send_or_wake(self.batching.load(Relaxed));
         }
     }
@@ -148,7 +148,11 @@ impl Lane for TcpLane {
             }
             self.hold(pe, Request::Atomic { at: signal.at, amo: signal.amo, old: ptr::null_mut() });
         }
-        self.finish(mark);
+        // Somebody is waiting for a signal, so it is not left for the caller's next wait.
+        self.tcp.send_or_wake(self.batching.load(Relaxed));
+        if let Some(mark) = mark {
+            wait::until(|| mark.is_reached());
+        }
     }
 
     unsafe fn get(&self, pe: usize, at: usize, dest: *mut u8, len: usize, mode: Mode) {

@@ -28,6 +28,9 @@ const CONTROL: u128 = u128::MAX;
 const FEW: usize = 4;
 const GAP: Duration = Duration::from_micros(5);
 
+/// When the program has left a few operations for the service thread to find, this many more are not held back.
+const PROMPT: usize = 256;
+
 /// This PE's connections.
 pub(crate) struct Tcp {
     queues: CachePadded<Mutex<Queues>>,
@@ -35,7 +38,9 @@ pub(crate) struct Tcp {
     blocked: AtomicUsize,
     /// A copy of [`Engine::congested`], for lanes to read without the lock.
     congested: AtomicBool,
-    /// When the last operation that was sent at once had left, and how many were in quick succession.
+    /// What is left of [`PROMPT`].
+    prompt: AtomicUsize,
+    /// When [`Tcp::send_or_wake`] last returned, and how many calls of it came in quick succession.
     lone: Mutex<(Instant, usize)>,
     poller: Arc<OwnedFd>,
     mailbox: Arc<Mailbox>,
@@ -51,6 +56,7 @@ impl Tcp {
             queues: Mutex::new(Queues::new(engine)).into(),
             blocked: AtomicUsize::new(0),
             congested: AtomicBool::new(false),
+            prompt: AtomicUsize::new(0),
             lone: Mutex::new((Instant::now(), 0)),
             poller,
             mailbox,
@@ -127,7 +133,8 @@ impl Tcp {
     }
 
     /// Ends an application thread's flush. Whatever remains that no event will announce, the service thread gets.
-    fn leave(&self, queues: &Queues, drained: bool) {
+    fn leave(&self, queues: &mut Queues, drained: bool) {
+        queues.take_submitted();
         self.publish(queues);
         if !drained || queues.engine.can_send() {
             self.service.wake();
@@ -147,17 +154,24 @@ impl Tcp {
         self.leave(queues, drained);
     }
 
-    /// Deals with an operation that was queued while the service thread was parked.
+    /// Whether an operation that has just been queued should go to [`Tcp::send_or_wake`]. Otherwise it leaves with
+    /// the caller's next wait, or at a tick.
+    #[inline]
+    pub(super) fn is_prompt(&self) -> bool {
+        self.service.is_parked() || self.prompt.load(Relaxed) > 0
+    }
+
+    /// Sends what is queued, unless it is part of a stream or a batch. That the service thread will send.
     #[cold]
     pub(super) fn send_or_wake(&self, batching: bool) {
         let mut lone = self.lone.lock().unwrap_or_else(PoisonError::into_inner);
-        let run = if lone.0.elapsed() < GAP { lone.1 + 1 } else { 1 };
+        self.prompt.store(self.prompt.load(Relaxed).saturating_sub(1), Relaxed);
+        let run = if lone.0.elapsed() < GAP { lone.1.min(FEW) + 1 } else { 1 };
         if batching || run > FEW {
-            return self.service.wake();
+            self.service.wake();
+        } else {
+            self.flush(&mut self.lock());
         }
-        let mut queues = self.lock();
-        self.flush(&mut queues);
-        queues.take_submitted();
         *lone = (Instant::now(), run);
     }
 }
@@ -229,7 +243,11 @@ impl Source for Tcp {
         queues.drain_all();
         queues.engine.flush();
         self.publish(&queues);
-        queues.take_submitted() > FEW
+        let submitted = queues.take_submitted();
+        if (1..=FEW).contains(&submitted) {
+            self.prompt.store(PROMPT, Relaxed);
+        }
+        submitted > FEW
     }
 
     fn arm(&self) -> bool {
