@@ -53,7 +53,7 @@ pub(crate) fn configure(oversubscribed: bool, network: Option<&'static dyn Trans
 
 /// Lets go of what sessions hold back, and serves the network once. Returns whether anything happened.
 #[inline]
-fn progress() -> bool {
+pub fn progress() -> bool {
     crate::context::flush_all();
     NETWORK.get().is_some_and(|network| network.progress())
 }

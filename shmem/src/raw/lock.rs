@@ -128,12 +128,15 @@ pub unsafe fn clear(context: &Context, call: &'static str, at: usize, width: Wid
         // SAFETY: the caller's promise.
         unsafe { context.update(call, at, Tickets(width).release(), pe, ptr::null_mut()) };
     });
+    if context.near_word(at, width, pe).is_none() {
+        // A transport may hold the update until the next wait, and the caller may be about to compute.
+        wait::progress();
+    }
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use std::cell::Cell;
     use std::collections::VecDeque;
 
     #[test]
