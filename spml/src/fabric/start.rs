@@ -132,7 +132,9 @@ fn agree_on_layout(joining: &mut Joining, options: &Options, plan: &Plan) -> Res
         options.heap_size.map_or_else(|| (share(), SPARE_ADDRESSES), |size| (size, LEAST_SPARE_ADDRESSES));
     let largest = Layout::largest(wanted, globals, pes, spare).map_or(0, |layout| layout.heap);
     let fits = largest as u64 >= options.heap_size.unwrap_or(0).max(1);
-    let refusal = Error::AddressSpace { wanted: Bytes(wanted), pes, largest: Bytes(largest as u64) };
+    // Each process has its libraries elsewhere, so the advice leaves a margin for other PEs and later runs.
+    let advice = (largest - largest / 16) / STEP * STEP;
+    let refusal = Error::AddressSpace { wanted: Bytes(wanted), pes, largest: Bytes(advice as u64) };
     agree(joining, if fits { Ok(()) } else { Err(refusal) })?;
     let heap = joining.allgather(largest)?.into_iter().min();
     Ok(heap.and_then(|heap| Layout::new(heap, globals)).expect("a smaller heap fits too"))
