@@ -215,7 +215,7 @@ mod tests {
 }
 
 #[cfg(all(test, loom))]
-mod tests {
+mod models {
     use super::*;
     use loom::cell::UnsafeCell;
     use loom::sync::Arc;

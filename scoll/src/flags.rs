@@ -69,7 +69,7 @@ impl Flags {
 }
 
 #[cfg(all(test, loom))]
-mod tests {
+mod models {
     use super::*;
     use loom::sync::Arc;
 

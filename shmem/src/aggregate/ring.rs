@@ -76,7 +76,7 @@ impl Ring {
 }
 
 #[cfg(all(test, loom))]
-mod tests {
+mod models {
     use super::*;
     use loom::cell::UnsafeCell;
     use loom::sync::Arc;

@@ -189,7 +189,7 @@ fn execute(word: *mut u8, amo: Amo) {
 }
 
 #[cfg(all(test, loom))]
-mod tests {
+mod models {
     use super::*;
 
     #[test]

@@ -118,7 +118,7 @@ mod tests {
 }
 
 #[cfg(all(test, loom))]
-mod tests {
+mod models {
     use super::*;
     use loom::thread;
 

@@ -108,7 +108,7 @@ impl<T: Work> Handover<T> {
 }
 
 #[cfg(all(test, loom))]
-mod tests {
+mod models {
     use super::*;
     use loom::cell::Cell;
     use loom::sync::Arc;
