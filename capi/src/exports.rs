@@ -4,6 +4,7 @@
 #![allow(unsafe_op_in_unsafe_fn, reason = "each body is one call that passes the caller's promise on")]
 #![allow(clippy::unnecessary_cast, reason = "a row is written once for all its types")]
 
+use crate::aggregate::{self, Aggregator, ItemHandler, ReplyHandler};
 use crate::atomic::{self, amo, compare_swap};
 use crate::collective::{self, ActiveSet};
 use crate::constants::SHMEM_CMP_NE;

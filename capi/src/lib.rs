@@ -14,6 +14,7 @@
 
 #![allow(improper_ctypes_definitions, reason = "only Rust calls the long routes of `route`")]
 
+mod aggregate;
 mod atomic;
 mod collective;
 mod context;

@@ -12,7 +12,7 @@ use std::ptr;
 const ALIGN: usize = 16;
 
 /// Many programs use a block unchecked, so PE 0 says why there is none.
-fn block_or_null(name: Name, block: shmem::Result<*mut u8>) -> *mut c_void {
+pub fn block_or_null(name: Name, block: shmem::Result<*mut u8>) -> *mut c_void {
     if let (Err(error), 0) = (&block, raw::context(name).rank()) {
         // The program has the null pointer whether or not stderr is open.
         let _ = io::stderr().write_all(format!("oxshmem: {name} returns NULL: {error}\n").as_bytes());

@@ -63,6 +63,20 @@ fn examples_run_on_one_pe_on_several_nodes_and_with_less_work_than_pes() {
 }
 
 #[test]
+fn bfs_reads_edge_lists_as_they_are_saved_and_names_a_bad_line() {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("edges.txt");
+    for (content, accepted, expected) in [
+        ("\u{feff}# Ids\r\n 7 \t18446744073709551615\r\n\r\n9 7 0.5", true, "vertex 7 reaches 3,"),
+        ("# Ids\n1 2\n3\t-4\n", false, "edges.txt, line 3: \"3\\t-4\" is not an edge"),
+        ("# Ids\n", false, "edges.txt has no edges"),
+    ] {
+        fs::write(&file, content).unwrap();
+        let (ok, text) = run(with_timeout(path_of("bfs")).arg(&file).env("SHMEM_NPES", "2"));
+        assert!(ok == accepted && text.matches(expected).count() == 1, "{text}");
+    }
+}
+
+#[test]
 #[ignore = "builds the last commit from scratch, with crates from the registry"]
 fn a_new_crate_that_depends_on_the_repository_runs_hello() {
     let folder = env::temp_dir().join(format!("oxshmem-downstream-{}", process::id()));

@@ -5,6 +5,7 @@ use crate::op::{self, Operator};
 use crate::raw::{Call, Element, Kind, Site};
 use crate::{Aggregator, Result, SymArray, World};
 use bytemuck::{Pod, Zeroable};
+use spml::copy;
 use std::cell::RefCell;
 use std::iter::StepBy;
 use std::ops::Range;
@@ -72,6 +73,24 @@ impl Map {
             Distribution::Block => (quotient, remainder),
             Distribution::Cyclic => (remainder, quotient),
         }
+    }
+}
+
+/// Handles each item, with its number, after prefetching the element that it names. The CPU alone looks too few
+/// items ahead to keep the memory busy.
+#[inline(always)]
+fn for_each_prefetched<I: Copy, T>(
+    items: &[I],
+    element: impl Fn(&I) -> *const T,
+    mut handle: impl FnMut(usize, I),
+) {
+    const AHEAD: usize = 128;
+    items.iter().take(AHEAD).for_each(|item| copy::prefetch(element(item).cast()));
+    for (number, &item) in items.iter().enumerate() {
+        if let Some(later) = items.get(number + AHEAD) {
+            copy::prefetch(element(later).cast());
+        }
+        handle(number, item);
     }
 }
 
@@ -174,7 +193,14 @@ impl<T: Pod> DistArray<'_, T> {
         // SAFETY: as for `local`.
         let part = unsafe { slice::from_raw_parts_mut(self.part.slice(..).local, self.mine.len()) };
         let apply = |entries: &[Entry<T>], _, _: &mut [()]| {
-            entries.iter().for_each(|&Entry(at, value)| part[at] = new(part[at], value));
+            let start = part.as_ptr();
+            for_each_prefetched(
+                entries,
+                |entry| start.wrapping_add(entry.0),
+                |_, Entry(at, value)| {
+                    part[at] = new(part[at], value);
+                },
+            );
             0
         };
         let (map, mut handlers) = (self.map, Batches::new(apply, |_, _| ()));
@@ -198,10 +224,13 @@ impl<T: Pod> DistArray<'_, T> {
             "gather: dest has {has} elements, but there are {needs} indices; slice them to match"
         );
         let answer = |requests: &[[usize; 2]], _, replies: &mut [Entry<T>]| {
-            replies
-                .iter_mut()
-                .zip(requests)
-                .for_each(|(reply, &[position, at])| *reply = Entry(position, part[at]));
+            for_each_prefetched(
+                requests,
+                |&[_, at]| part.as_ptr().wrapping_add(at),
+                |number, [position, at]| {
+                    replies[number] = Entry(position, part[at]);
+                },
+            );
             requests.len()
         };
         let receive = |replies: &[Entry<T>], _| {

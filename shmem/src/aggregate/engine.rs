@@ -105,17 +105,11 @@ impl Engine {
         Ok(Engine { links, routes, round: None, number, block, world, _staging: staging })
     }
 
-    /// The round that is under way.
-    #[inline]
-    pub fn round(&self) -> Option<Round> {
-        self.round
-    }
-
     /// Starts a round. Collective.
     #[track_caller]
     pub fn begin(&mut self, site: Site, round: Round) {
         let (name, Round { item_size, reply_size, .. }, limit) = (site.name, round, self.block - TAG);
-        assert!(self.round.is_none(), "{name}: a round is under way on this aggregator; end it first");
+        self.expect_no_round(name);
         assert!(
             (1..=limit).contains(&item_size) && reply_size <= limit,
             "{name}: items of {item_size} bytes with replies of {reply_size} do not suit this aggregator; \
@@ -129,11 +123,24 @@ impl Engine {
         self.round = Some(round);
     }
 
-    /// Returns the place for one more item to `pe`, which the caller fills before its next call. Until there is
-    /// room, it handles what arrives.
+    /// The place for one more item to `pe`, if there is room now. The caller fills it before its next call.
     ///
     /// # Safety
     /// If a round is under way, `size` must be that of its items.
+    #[inline(always)]
+    pub unsafe fn try_reserve(&mut self, size: usize, pe: usize) -> Option<*mut u8> {
+        let hop = *self.routes.first_hops.get(pe)?;
+        // SAFETY: a hop names a link, and its block is not full.
+        unsafe {
+            let link = self.links.get_unchecked_mut(hop.link as usize);
+            (!link.is_full()).then(|| link.append(size, hop.tag))
+        }
+    }
+
+    /// As [`Engine::try_reserve`], but it makes room, and handles what arrives meanwhile.
+    ///
+    /// # Safety
+    /// The same.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn reserve(
@@ -143,37 +150,30 @@ impl Engine {
         pe: usize,
         handler: &mut dyn Handler,
     ) -> *mut u8 {
-        let Some(&hop) = self.routes.first_hops.get(pe) else { self.refuse(call, pe) };
-        // SAFETY: a hop names a link.
-        let mut link = unsafe { self.links.get_unchecked_mut(hop.link as usize) };
-        if link.is_full() {
-            link = self.wait_for_room(call, hop.link as usize, handler);
+        loop {
+            // SAFETY: the caller's promise.
+            match unsafe { self.try_reserve(size, pe) } {
+                Some(place) => return place,
+                None => self.wait_for_room(call, pe, handler),
+            }
         }
-        // SAFETY: the block is not full.
-        unsafe { link.append(size, hop.tag) }
-    }
-
-    #[cold]
-    #[track_caller]
-    fn refuse(&self, call: &'static str, pe: usize) -> ! {
-        self.world.context().world_pe(call, pe);
-        unreachable!("every PE has a route")
     }
 
     #[cold]
     #[inline(never)]
-    fn wait_for_room(&mut self, call: &'static str, index: usize, handler: &mut dyn Handler) -> &mut Link {
+    #[track_caller]
+    fn wait_for_room(&mut self, call: &'static str, pe: usize, handler: &mut dyn Handler) {
         self.expect_round(call);
+        let index = self.routes.first_hops[self.world.context().world_pe(call, pe)].link as usize;
         self.links[index].make_room();
         self.serve(handler);
         let peer = self.links[index].end.peer;
         let describe = || format!("{call}, waiting for PE {peer} to take its items");
         while !self.links[index].make_room() {
-            wait::described(Some(WaitKind::Memory), &describe, || {
+            wait::described(Some(WaitKind::Collective), &describe, || {
                 self.serve(handler) | self.links[index].make_room()
             });
         }
-        &mut self.links[index]
     }
 
     /// Handles and forwards what has arrived, without waiting.
@@ -193,6 +193,11 @@ impl Engine {
         }
         self.round = None;
         self.world.barrier(Call::new(site, Kind::RoundEnd, 0, self.number.into()));
+    }
+
+    /// Panics if a round is under way.
+    pub fn expect_no_round(&self, call: &'static str) {
+        assert!(self.round.is_none(), "{call}: a round is under way on this aggregator; end it first");
     }
 
     fn expect_round(&self, call: &'static str) {

@@ -1,5 +1,6 @@
 /* Mistakes. The argument picks one, and a case prints any address that its message should have. */
 #include "check.h"
+#include <shmemx.h>
 
 #define WORLD SHMEM_TEAM_WORLD
 #define WHEN(name) if (strcmp(argv[argc - 1], #name) == 0)
@@ -10,6 +11,20 @@ static void *shown(void *address) {
     printf("%p\n", address);
     fflush(stdout);
     return address;
+}
+
+static size_t push_again(void *aggregator, const void *items, size_t nitems, int pe, void *replies) {
+    shmemx_aggregator_push(aggregator, items, pe);
+    return replies ? nitems : 0;
+}
+
+/* An aggregator with one item on its way to that handler. */
+static shmemx_aggregator_t in_a_round(void) {
+    shmemx_aggregator_t aggregator;
+    CHECK(shmemx_aggregator_create(0, &aggregator) == 0);
+    shmemx_aggregator_begin(aggregator, 1, push_again, 0, NULL, aggregator);
+    shmemx_aggregator_push(aggregator, "x", 0);
+    return aggregator;
 }
 
 int main(int argc, char **argv) {
@@ -59,6 +74,14 @@ int main(int argc, char **argv) {
     WHEN(dest_on_the_stack) shmem_long_fcollect(WORLD, shown(local), global, 1);
     WHEN(negative_count) shmem_long_sum_to_all(global, local, -1, 0, 0, 2, global + 1, sync_words);
     WHEN(bad_active_set) shmem_barrier(0, 1, 2, sync_words);
+    WHEN(push_in_a_handler) shmemx_aggregator_end(in_a_round());
+    WHEN(push_to_no_pe) shmemx_aggregator_push(in_a_round(), "x", -1);
+    WHEN(destroy_in_a_round) shmemx_aggregator_destroy(in_a_round());
+    WHEN(push_outside_a_round) {
+        shmemx_aggregator_t aggregator;
+        CHECK(shmemx_aggregator_create(0, &aggregator) == 0);
+        shmemx_aggregator_push(aggregator, "x", 0);
+    }
     WHEN(unequal_allocations) shmem_malloc(8 << me);
     WHEN(unequal_types) {
         if (me == 0) shmem_int64_sum_reduce(WORLD, (int64_t *)heap, (int64_t *)heap, 1);

@@ -75,6 +75,7 @@ static void expect(size_t to, int pe, size_t from, size_t len) {
 }
 
 #include "access.h"
+#include "aggregation.h"
 #include "atomics.h"
 #include "collectives.h"
 #include "objects.h"
@@ -93,6 +94,7 @@ int main(void) {
     check_atomics();
     check_waits();
     check_collectives();
+    check_aggregation();
     shmem_barrier_all();
     if (me == 0) printf("checked every routine on %d PEs\n", n);
 #ifdef FINALIZE
