@@ -16,9 +16,12 @@ pub enum Place {
 
 pub const PLACES: [Place; 4] = [Place::Ordinary, Place::Symmetric, Place::Mixed, Place::InPlace];
 
-/// The sizes in bytes at which the collectives change algorithm, for a flag's payload, a copy that beats a
-/// loan, a small message, and a stage.
-const LIMITS: [usize; 4] = [232, 4 << 10, 16 << 10, 64 << 10];
+/// The bytes that a node's members can show each other in one step.
+pub const STAGE: usize = if usize::BITS == 64 { 128 << 10 } else { 64 << 10 };
+
+/// The sizes in bytes after which the collectives change algorithm: a flag's payload, data too short to
+/// push, a small message, a short broadcast, and a stage.
+const LIMITS: [usize; 5] = [232, (16 << 10) - 1, 16 << 10, STAGE / 2, STAGE];
 
 /// The numbers of `T` on both sides of each limit, when that is divided by each of `divisors`.
 pub fn lengths<T>(divisors: &[usize]) -> BTreeSet<usize> {
@@ -38,9 +41,9 @@ pub struct Room<'w, T> {
 }
 
 impl<'w, T: Pod> Room<'w, T> {
-    /// Room for any of the [`lengths`] from each PE, with guards.
+    /// Room for any of the [`lengths`] from each PE, or two stages, with guards.
     pub fn new(world: &'w World) -> Result<Self> {
-        let len = (LIMITS[3] / size_of::<T>() + 1) * world.n_pes() + 2;
+        let len = (STAGE / size_of::<T>() + 1) * world.n_pes().max(2) + 2;
         Ok(Room { dest: world.alloc(len)?, source: world.alloc(len)? })
     }
 }

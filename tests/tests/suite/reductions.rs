@@ -1,6 +1,6 @@
 //! Reductions and scans: every algorithm, operator and type.
 
-use crate::buffers::{PLACES, Room, assert_collective, lengths, shape};
+use crate::buffers::{PLACES, Room, STAGE, assert_collective, lengths, shape};
 use bytemuck::{Pod, Zeroable};
 use oxshmem_tests::{assert_same, noise};
 use shmem::op::{And, Custom, LongDouble, Max, Min, Operator, Or, Prod, Sum, Xor};
@@ -37,7 +37,9 @@ impl Sums {
 fn sums_of_every_size_in_every_place(world: &World) -> Result<()> {
     let (room, (nodes, largest)) = (Room::<u64>::new(world)?, shape(world));
     let mut lengths = lengths::<u64>(&[1]);
-    lengths.extend([nodes, largest].into_iter().flat_map(|by| [2048 / by, 2048 / by + 1]));
+    // What the leaders share, what a member reads from its node, and parts that take several steps.
+    let divisors = [nodes, (largest - 1).max(1)];
+    lengths.extend(divisors.into_iter().flat_map(|by| [2048 / by, 2048 / by + 1]).chain([STAGE / 7]));
     let sums = Sums::new(world, *lengths.last().unwrap());
     for len in lengths {
         let [mut mine, _, _, total] = sums.first(len);
@@ -164,9 +166,9 @@ fn operators_of_the_users_own(world: &World) -> Result<()> {
     struct Aligned([u8; 128]);
 
     least::<[u8; 3]>(world, &[0, 1, 78]);
-    least::<[u8; 999]>(world, &[1, 70]);
+    least::<[u8; 999]>(world, &[1, 140]);
     least::<Aligned>(world, &[1, 3, 150]);
-    least::<[u8; 4 << 10]>(world, &[1, 17]);
+    least::<[u8; 4 << 10]>(world, &[1, 5, 41]);
 
     let modulus = 5 + world.n_pes();
     let mut residue = [world.my_pe() + 4];
