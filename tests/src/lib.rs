@@ -1,5 +1,6 @@
 //! What the job tests in `tests/` share. `docs/testing.md` says how to run them.
 
+pub mod c;
 mod layout;
 mod noise;
 pub mod process;

@@ -1,6 +1,6 @@
 //! The installed tree and the compiler wrappers.
 
-use crate::harness::{Outcome, Program, make, output_of, prefix, repository, scratch, tool};
+use oxshmem_tests::c::{Outcome, Program, make, output_of, prefix, repository, scratch, tool};
 use std::process::Command;
 use std::{env, fs};
 

@@ -1,7 +1,7 @@
 //! The exports, the headers, and the program that calls every routine.
 
-use crate::harness::{Outcome, Program, output_of, prefix, repository};
 use oxshmem_tests::Layout;
+use oxshmem_tests::c::{Outcome, Program, output_of, prefix, repository};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;

@@ -2,7 +2,6 @@
 //!
 //! The programs are in `programs/`. `docs/c.md` says how to run them on other layouts and targets.
 
-mod harness;
 mod install;
 mod interface;
 mod misuse;

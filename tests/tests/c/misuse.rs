@@ -1,7 +1,7 @@
 //! A mistake ends the job with one message, which has the routine's name and the value.
 
-use crate::harness::{Outcome, Program};
 use oxshmem_tests::Layout;
+use oxshmem_tests::c::{Outcome, Program};
 use std::sync::LazyLock;
 
 static MISUSE: LazyLock<Program> = LazyLock::new(|| Program::build("misuse", "misuse.c", &[]));

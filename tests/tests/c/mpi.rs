@@ -1,6 +1,6 @@
 //! MPI and OpenSHMEM in one program, whichever starts first and whichever ends first.
 
-use crate::harness::{output_of, scratch, source, tool};
+use oxshmem_tests::c::{output_of, scratch, source, tool};
 use std::process::Command;
 
 fn works_in_any_order(compiler: &str, launcher: &str) {

@@ -1,7 +1,7 @@
 //! What existing programs do, whether or not the standard allows it, and what other runtimes got wrong.
 
-use crate::harness::{Outcome, Program, scratch};
 use oxshmem_tests::Layout;
+use oxshmem_tests::c::{Outcome, Program, scratch};
 use std::sync::LazyLock;
 
 static HABITS: LazyLock<Program> = LazyLock::new(|| Program::build("habits", "habits.c", &["-O1"]));

@@ -1,13 +1,13 @@
 //! Running a scenario, and checking how it ended.
 
-use crate::harness::{self, Outcome, Program};
+use oxshmem_tests::c::{self, Outcome, Program};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::thread;
 
 static C_PROGRAM: LazyLock<Program> = LazyLock::new(|| {
-    let source = harness::repository().join("tests/tests/diagnostics/programs/scenarios.c");
+    let source = c::repository().join("tests/tests/diagnostics/programs/scenarios.c");
     Program::build("scenarios", source, &[])
 });
 
@@ -35,7 +35,7 @@ impl Job {
 
     /// `oshrun`, with all but the program and its arguments.
     pub fn launcher(self, timeout: &str) -> Command {
-        let mut oshrun = harness::tool("oshrun");
+        let mut oshrun = c::tool("oshrun");
         oshrun.env("SHMEM_NETWORK", "tcp").env("SHMEM_NODE_SIZE", self.node_size.to_string());
         oshrun.env("RUST_BACKTRACE", "0").args(["-n", "4", "--bind-to", "none", "--timeout", timeout]);
         oshrun
@@ -65,7 +65,7 @@ impl Job {
 
     /// A path that no other job uses.
     pub fn file(self, name: &str) -> PathBuf {
-        harness::scratch(&format!("{}-{}-{name}", self.pick("rust", "c"), self.node_size))
+        c::scratch(&format!("{}-{}-{name}", self.pick("rust", "c"), self.node_size))
     }
 }
 

@@ -2,9 +2,6 @@
 //!
 //! Each test runs one of the scenarios in `programs/`: in Rust and in C, on one node, two and four.
 
-#[allow(dead_code, reason = "the C library's tests use the rest")]
-#[path = "../c/harness.rs"]
-mod harness;
 mod job;
 mod mismatches;
 mod reports;

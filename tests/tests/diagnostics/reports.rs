@@ -1,7 +1,7 @@
 //! `SHMEM_STATS`, `SHMEM_TRACE` and misspelt variables.
 
-use crate::harness::Outcome;
 use crate::job::{Job, each, has, is_silent, says};
+use oxshmem_tests::c::Outcome;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;

@@ -1,7 +1,7 @@
 //! PEs that wait: for one that has left, for each other, and for one that is only slow.
 
-use crate::harness::{self, Outcome};
 use crate::job::{Job, each, has, is_silent, says};
+use oxshmem_tests::c::{self, Outcome};
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
@@ -51,7 +51,7 @@ fn leaving_pes_in_wait_until_ends_the_job() {
 #[test]
 fn a_global_is_named_by_its_address_in_the_symbol_table() {
     let job = Job { rust: false, node_size: 2 };
-    let symbols = harness::output_of(Command::new("nm").arg(job.program()));
+    let symbols = c::output_of(Command::new("nm").arg(job.program()));
     let line = symbols.lines().find(|line| line.ends_with(" global_flag")).unwrap();
     let address = u64::from_str_radix(line.split(' ').next().unwrap(), 16).unwrap();
     let waits = format!("PEs 0-1,3: shmem_long_wait_until on the global at {address:#x} == 5");

@@ -1,6 +1,6 @@
 //! Building the library and C programs, and running those as jobs.
 
-use oxshmem_tests::Layout;
+use crate::Layout;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,17 +11,20 @@ use std::{env, fs};
 const PREBUILT: &str = "OXSHMEM_TEST_PREBUILT";
 const STRICT: [&str; 5] = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fwrapv"];
 
+/// The root of the workspace.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 /// A path for a test's own files.
 pub fn scratch(name: &str) -> PathBuf {
-    let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c").join(env::consts::ARCH);
+    // A test runs from `deps`, in the directory of its target and profile.
+    let directory = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("c-tests");
     fs::create_dir_all(&directory).unwrap();
     directory.join(name)
 }
 
+/// The path of a C test program.
 pub fn source(name: &str) -> PathBuf {
     repository().join("tests/tests/c/programs").join(name)
 }
@@ -50,6 +53,7 @@ pub fn prefix() -> &'static Path {
     &PREFIX
 }
 
+/// An installed program, such as `oshcc`.
 pub fn tool(name: &str) -> Command {
     Command::new(prefix().join("bin").join(name))
 }
@@ -64,12 +68,16 @@ pub fn output_of(command: &mut Command) -> String {
 #[derive(Debug)]
 pub struct Outcome {
     command: String,
+    /// `None` after a signal.
     pub status: Option<i32>,
+    /// What it printed.
     pub stdout: String,
+    /// What it complained of.
     pub stderr: String,
 }
 
 impl Outcome {
+    /// Runs the command to its end.
     pub fn of(command: &mut Command) -> Outcome {
         let output =
             command.stdin(Stdio::null()).output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -78,6 +86,7 @@ impl Outcome {
         Outcome { command: format!("{command:?}"), status: output.status.code(), stdout, stderr }
     }
 
+    /// Asserts that the status is zero.
     #[track_caller]
     pub fn passed(self) -> Outcome {
         assert_eq!(self.status, Some(0), "{}\n{}{}", self.command, self.stdout, self.stderr);
