@@ -9,6 +9,29 @@ use bytemuck::Pod;
 use shmem::op::LongDouble;
 use shmem::raw::{self, Mode, Op, Strides, copy};
 use std::ffi::{CStr, c_char, c_int};
+use std::ptr;
+
+/// [`copy::bytes`], arranged so that every call in it is a jump. The caller is C, so the compiler knows
+/// nothing of the bytes and needs no barrier after the copy.
+#[inline(always)]
+unsafe fn transfer(dest: *mut u8, source: *const u8, len: usize) {
+    #[inline(never)]
+    unsafe extern "C" fn short(dest: *mut u8, source: *const u8, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { copy::bytes(dest, source, len) }
+    }
+    let (to, from) = (dest.cast::<usize>(), source.cast::<usize>());
+    // SAFETY: the caller vouches for `len` bytes on each side.
+    unsafe {
+        if len > size_of::<u64>() {
+            ptr::copy(source, dest, len);
+        } else if len == size_of::<usize>() && to.is_aligned() && from.is_aligned() {
+            copy::store(to, copy::load(from));
+        } else {
+            short(dest, source, len);
+        }
+    }
+}
 
 #[inline(always)]
 pub unsafe fn store<T: Pod>(name: Name, ctx: Ctx, dest: *mut T, value: T, pe: c_int) {
@@ -74,7 +97,7 @@ pub unsafe fn put<T>(
     // SAFETY: the caller's promise, and `near` checks the rest.
     unsafe {
         match near(ctx, dest, count, pe) {
-            Some((dest, len)) => copy::bytes(dest, source.cast(), len),
+            Some((dest, len)) => transfer(dest, source.cast(), len),
             None => long_route(dest, source, count, pe, ctx, mode, name),
         }
     }
@@ -110,7 +133,7 @@ pub unsafe fn get<T>(
     // SAFETY: the caller's promise, and `near` checks the rest.
     unsafe {
         match near(ctx, source, count, pe) {
-            Some((source, len)) => copy::bytes(dest.cast(), source, len),
+            Some((source, len)) => transfer(dest.cast(), source, len),
             None => long_route(dest, source, count, pe, ctx, mode, name),
         }
     }
