@@ -127,8 +127,7 @@ impl Job {
     fn allocate(&self, len: usize) -> Option<usize> {
         let (fabric, arena) = (self.context.fabric(), &mut *self.lock());
         let start = fabric.layout().arena_start();
-        // Sweeping only when the list has doubled keeps the cost constant while a peer holds on to teams.
-        if arena.retiring.len() >= arena.next_sweep {
+        let sweep = |arena: &mut Arena| {
             arena.retiring.retain(|&(scratch, stage, members)| {
                 // Pairs with the addition in `retire`.
                 let in_use = self.scratch(fabric.my_pe(), scratch).retired.load(Acquire) < members;
@@ -138,8 +137,16 @@ impl Job {
                 in_use
             });
             arena.next_sweep = 2 * arena.retiring.len();
+        };
+        // Waiting for the list to double keeps the cost constant while a peer holds on to teams.
+        if arena.retiring.len() >= arena.next_sweep {
+            sweep(arena);
         }
-        let offset = start + arena.blocks.allocate(len, align_of::<Scratch>())?;
+        let block = arena.blocks.allocate(len, align_of::<Scratch>()).or_else(|| {
+            sweep(arena);
+            arena.blocks.allocate(len, align_of::<Scratch>())
+        });
+        let offset = start + block?;
         self.open(offset + len);
         Some(offset)
     }

@@ -40,6 +40,29 @@ fn a_large_array_gives_its_pages_back() {
     });
 }
 
+/// PE 0 looks for scratch to reuse while PE 1 still has its teams, and must look again when it runs out.
+#[test]
+fn the_scratch_of_dropped_teams_is_always_reused() {
+    // With their stages, these fill more than half of the smallest arena.
+    const TEAMS: usize = if usize::BITS == 64 { 600 } else { 40 };
+    Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "2m").run(|world| {
+        for _ in 0..2 {
+            let mut teams = Vec::new();
+            for _ in 0..TEAMS {
+                let (team, mut data) = (world.split_strided(0, 1, 2)?.unwrap(), [world.my_pe() as u8; 300]);
+                team.broadcast_in_place(&mut data, 1);
+                assert_eq!(data, [1; 300]);
+                teams.push(team);
+            }
+            teams.retain(|_| world.my_pe() == 1);
+            let _last = world.split_strided(0, 1, 2)?;
+            drop(teams);
+            world.sync();
+        }
+        Ok(())
+    });
+}
+
 /// This matters on 32-bit hosts, where all the heaps of a node share about 2 GiB of addresses.
 #[test]
 fn the_default_heap_fits_and_leaves_the_program_room() {
