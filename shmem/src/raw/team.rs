@@ -61,12 +61,9 @@ impl Team {
         size: isize,
     ) -> Result<Option<Team>> {
         let members = self.members().strided(start.cast_unsigned(), stride, size.cast_unsigned());
-        let call = Call::new(
-            site,
-            Kind::Split,
-            size.cast_unsigned(),
-            (start as u64) << 32 | u64::from(stride as u32),
-        );
+        // A value that is too large must not pass for a small one, which would name other members.
+        let half = |value: isize| u64::from(i32::try_from(value).unwrap_or(i32::MAX).cast_unsigned());
+        let call = Call::new(site, Kind::Split, size.cast_unsigned(), half(start) << 32 | half(stride));
         let team = self.split(call, members.clone())?;
         members.map(|_| team).ok_or(Error::BadSplit { start, stride, size, parent: self.members().len() })
     }

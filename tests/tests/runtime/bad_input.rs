@@ -142,3 +142,16 @@ fn a_heap_too_large_for_the_address_space_gives_the_largest_that_fits() {
         Ok(())
     });
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn splits_that_differ_only_above_32_bits_do_not_match() {
+    for (start, stride) in [(1 << 32, 0), (0, 1 << 32)] {
+        let outcome = Job::new(2).outcome(|world| {
+            let pe = world.my_pe();
+            drop(world.split_strided(start * pe, 1 + stride * pe as isize, 2));
+            Ok(())
+        });
+        assert_says(outcome.as_ref(), 1, &["does not match", "a team split"]);
+    }
+}
