@@ -49,12 +49,13 @@ fn depth() -> MutexGuard<'static, usize> {
     DEPTH.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Joins the job, or counts one more init. The outermost one is collective.
+/// Joins the job, or counts one more init. The outermost one is collective, and waits for all PEs.
 pub fn init(language: Language) -> Result<&'static Runtime> {
     let mut depth = depth();
+    let again = *depth == 0 && RUNTIME.get().is_some();
     let runtime = match RUNTIME.get() {
         Some(runtime) => {
-            if *depth == 0 {
+            if again {
                 pmi::job::resume();
             }
             runtime
@@ -67,6 +68,9 @@ pub fn init(language: Language) -> Result<&'static Runtime> {
     *depth += 1;
     CONTEXT.store(ptr::from_ref(runtime.job.context()).cast_mut(), Release);
     address::publish(Some(runtime.fabric()));
+    if again {
+        runtime.world.sync(Call::new(Site::named("init"), Kind::Barrier, 0, 0));
+    }
     Ok(runtime)
 }
 

@@ -122,6 +122,19 @@ fn the_runtime_starts_again_with_an_empty_heap() {
     }
 }
 
+/// A program may reset its globals between a finalize and an init, and put to another PE's right after.
+#[test]
+fn a_later_init_waits_for_every_pe_as_the_first_does() {
+    let outcome = Job::new(2).outcome_of_main(|| {
+        let pe = shmem::init()?.my_pe();
+        thread::sleep(Duration::from_millis(100 * pe as u64));
+        let (entered, world, left) = (process::now(), shmem::init()?, process::now());
+        assert!(world.max(entered.as_micros() as u64) <= left.as_micros() as u64);
+        Ok(())
+    });
+    outcome.inspect(|outcome| assert_eq!(outcome.status, 0, "{outcome}"));
+}
+
 #[test]
 fn a_killed_launcher_takes_running_pes_along() {
     const LIST: &str = "OXSHMEM_TEST_PID_LIST";
