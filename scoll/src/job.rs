@@ -240,11 +240,13 @@ unsafe impl Medium for &'static Job {
     }
 
     fn send(&self, pe: usize, tag: u128, parts: &[&[u8]]) {
-        self.context.fabric().send(pe, tag, parts);
+        // SAFETY: each team uses its own identity as the tag.
+        unsafe { self.context.fabric().send(pe, tag, parts) };
     }
 
     fn try_receive(&self, pe: usize, tag: u128) -> Option<Vec<u8>> {
-        self.context.fabric().try_receive(pe, tag)
+        // SAFETY: as for `send`.
+        unsafe { self.context.fabric().try_receive(pe, tag) }
     }
 
     unsafe fn put(&self, pe: usize, at: usize, source: *const u8, len: usize) {

@@ -121,3 +121,11 @@
 //! world.with_private(|context| std::thread::scope(|threads| drop(threads.spawn(|| context.quiet()))));
 //! # Ok::<(), shmem::Error>(())
 //! ```
+//!
+//! The raw layer cannot change memory under a lent slice:
+//! ```compile_fail,E0133
+//! let world = shmem::init()?;
+//! let mut array = world.alloc::<u8>(1)?;
+//! world.lend(&mut array, |_| shmem::raw::context("example").fabric().discard(0..1));
+//! # Ok::<(), shmem::Error>(())
+//! ```

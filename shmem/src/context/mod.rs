@@ -116,7 +116,8 @@ impl Context {
 
     fn with_new<K, R>(&self, exclusive: bool, work: impl FnOnce(&Context<K>) -> R) -> R {
         // Rust programs have one atomicity domain, so that any two atomics on a word are atomic.
-        let context = Context::new(self.raw.fork(exclusive, false));
+        // SAFETY: the kind of an exclusive context is not `Sync`.
+        let context = Context::new(unsafe { self.raw.fork(exclusive, false) });
         let _quiet = QuietOnDrop(&context.raw);
         work(&context)
     }

@@ -32,7 +32,8 @@ impl Heap {
 
     /// Gives the pages of a large unused range back. Returns whether it did, which zeroes them.
     fn release(&mut self, range: Range<usize>) -> bool {
-        let released = range.len() >= RELEASE_FROM && self.fabric.discard(range.clone());
+        // SAFETY: the range is free, or a block that nobody has yet.
+        let released = range.len() >= RELEASE_FROM && unsafe { self.fabric.discard(range.clone()) };
         if released && range.end >= self.untouched {
             self.untouched = range.start;
         }
@@ -103,14 +104,16 @@ impl Heap {
         if self.blocks.top() <= self.fabric.heap_len() {
             return Ok(());
         }
-        let grown = self.fabric.grow_heap(self.blocks.top());
+        // SAFETY: this is the allocator, which one thread at a time uses.
+        let grown = unsafe { self.fabric.grow_heap(self.blocks.top()) };
         let failed = world.agree(call, if grown.is_ok() { usize::MAX } else { world.rank() }, Min);
         if failed == usize::MAX {
             address::publish(Some(self.fabric));
             return Ok(());
         }
-        let reason =
-            grown.map(|segment| self.fabric.shrink_heap(segment)).err().map(|error| error.to_string());
+        // SAFETY: the segment is the one just added, and no PE has a block in it.
+        let undone = grown.map(|segment| unsafe { self.fabric.shrink_heap(segment) });
+        let reason = undone.err().map(|error| error.to_string());
         let reason = world.announce(call, reason.unwrap_or_default().as_bytes(), failed);
         Err(spml::Error::OnPe { pe: failed, reason: String::from_utf8_lossy(&reason).into_owned() }.into())
     }

@@ -33,9 +33,13 @@ impl Team {
         &self.context
     }
 
-    /// A new context. One thread at a time may use an `exclusive` one. Quiet it before dropping it.
-    pub fn new_context(&self, exclusive: bool) -> Context {
-        self.context.fork(exclusive, self.node_domain)
+    /// A new context. Quiet it before dropping it.
+    ///
+    /// # Safety
+    /// One thread at a time may use an `exclusive` one.
+    pub unsafe fn new_context(&self, exclusive: bool) -> Context {
+        // SAFETY: the caller's promise.
+        unsafe { self.context.fork(exclusive, self.node_domain) }
     }
 
     /// The rank in `other` of this team's `pe`.

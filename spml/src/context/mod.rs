@@ -80,9 +80,12 @@ impl Context {
         Context::new(self.fabric, members, self.domain, self.stream.clone(), self.batch.clone())
     }
 
-    /// A new stream to the same PEs. One thread at a time may use an `exclusive` one. With `node_domain`,
-    /// the PEs are on one node, and its atomics need be atomic only against contexts that say the same.
-    pub fn fork(&self, exclusive: bool, node_domain: bool) -> Context {
+    /// A new stream to the same PEs. With `node_domain`, the PEs are on one node, and its atomics need be
+    /// atomic only against contexts that say the same.
+    ///
+    /// # Safety
+    /// One thread at a time may use an `exclusive` one, even for a fence or a quiet.
+    pub unsafe fn fork(&self, exclusive: bool, node_domain: bool) -> Context {
         Context {
             windows: self.windows.clone(),
             wide_atomic_windows: if node_domain { &self.windows } else { &self.wide_atomic_windows }.clone(),

@@ -129,7 +129,10 @@ impl Fabric {
 
     /// Adds a segment that takes the heap to at least `len` bytes, within the layout's limit. Every PE
     /// does so at once, and they vote before any uses it.
-    pub fn grow_heap(&self, len: usize) -> Result<Segment> {
+    ///
+    /// # Safety
+    /// Only the heap's allocator may call it, from one thread at a time.
+    pub unsafe fn grow_heap(&self, len: usize) -> Result<Segment> {
         let start = self.heap_len();
         let end = len.max(start + start / 4).next_multiple_of(STEP).min(self.layout.heap);
         self.memory.open(start..end).map_err(Error::system("grow the symmetric heap"))?;
@@ -142,7 +145,10 @@ impl Fabric {
     }
 
     /// Undoes [`Fabric::grow_heap`], after a lost vote.
-    pub fn shrink_heap(&self, segment: Segment) {
+    ///
+    /// # Safety
+    /// As for that, and `segment` must be the newest, and unused.
+    pub unsafe fn shrink_heap(&self, segment: Segment) {
         self.heap_len.store(segment.start, Relaxed);
         if let Some(network) = self.network {
             network.unregister(segment);
@@ -154,7 +160,10 @@ impl Fabric {
 
     /// Zeroes a range of this PE's heap by giving its pages back. Returns false, having done nothing,
     /// if a NIC holds them.
-    pub fn discard(&self, range: Range<usize>) -> bool {
+    ///
+    /// # Safety
+    /// The range must lie in the heap, and be unused.
+    pub unsafe fn discard(&self, range: Range<usize>) -> bool {
         self.network() != Some(Network::Verbs) && self.memory.discard(range).is_ok()
     }
 
@@ -175,12 +184,18 @@ impl Fabric {
     }
 
     /// Sends the concatenation of `parts` to a PE on another node. Messages between two PEs keep their order.
-    pub fn send(&self, pe: usize, tag: u128, parts: &[&[u8]]) {
+    ///
+    /// # Safety
+    /// The tag must be the caller's own: receivers trust the sizes and offsets in their messages.
+    pub unsafe fn send(&self, pe: usize, tag: u128, parts: &[&[u8]]) {
         self.network.expect("a job of several nodes has a transport").send(pe, tag, parts);
     }
 
     /// Takes the oldest message that has arrived from `pe` with `tag`. Any [`crate::wait`] lets messages in.
-    pub fn try_receive(&self, pe: usize, tag: u128) -> Option<Vec<u8>> {
+    ///
+    /// # Safety
+    /// As for [`Fabric::send`].
+    pub unsafe fn try_receive(&self, pe: usize, tag: u128) -> Option<Vec<u8>> {
         self.network?.try_receive(pe, tag)
     }
 
