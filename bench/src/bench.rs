@@ -30,6 +30,8 @@ pub struct Timing {
     pub tail: f64,
     /// What [`Hop`] measured around the median batch: 0 if it changed meanwhile, and 1 without a probe.
     pub hop: f64,
+    /// For a case that computes during a transfer, the share of the transfer that this hid.
+    pub overlap: Option<f64>,
 }
 
 /// What a case runs on. Every PE must make the same calls on it.
@@ -48,6 +50,7 @@ pub struct Bench<'w> {
 }
 
 /// One batch of calls.
+#[derive(Clone)]
 pub struct Batch {
     /// How many.
     pub calls: usize,
@@ -71,6 +74,8 @@ impl Batch {
     #[inline(always)]
     pub fn time_until(&mut self, mut call: impl FnMut(usize), finish: impl FnOnce()) {
         let (calls, step) = (self.calls, self.calls_per_lap);
+        #[cfg(test)]
+        let calls = if crate::cases::tests::SKIP_CALLS.get() { 0 } else { calls };
         let mut marks = Vec::with_capacity(calls / step + 1);
         marks.push(Instant::now());
         for first in (0..calls).step_by(step) {
@@ -118,6 +123,11 @@ impl<'w> Bench<'w> {
         self.world.alloc_aligned(len, 4096)
     }
 
+    /// The PE after this one, in a ring.
+    pub fn next(&self) -> usize {
+        (self.me + 1) % self.pes
+    }
+
     /// Times batches that PE 0 runs while the others wait.
     ///
     /// # Errors
@@ -160,7 +170,7 @@ impl<'w> Bench<'w> {
         laps.sort_by(f64::total_cmp);
         let (median, hop) = means[BATCHES / 2];
         let tail = laps.get(laps.len() * 99 / 100).map_or(median, |lap| lap.max(median));
-        Ok(Timing { median, tail, hop })
+        Ok(Timing { median, tail, hop, overlap: None })
     }
 
     /// Runs one batch, and gives every PE the mean that PE 0 saw.

@@ -1,8 +1,8 @@
 //! The cases of `yardstick/yardstick.c`, under its names and with its method. Those on C's globals are
 //! absent, since a Rust program has no symmetric globals.
 
-use crate::Method;
-use crate::cases::{Run, atomics, collectives, setup, transfer, waits};
+use crate::cases::{Run, atomics, collectives, setup, strided, transfer, waits};
+use crate::{Method, Timing};
 use std::time::Duration;
 
 const KIB: usize = 1 << 10;
@@ -12,7 +12,7 @@ const MIB: usize = 1 << 20;
 pub const METHOD: Method = Method { batch: Duration::from_millis(10), laps: false };
 
 /// Each case's name, function and size in bytes.
-pub const CASES: &[(&str, Run, usize)] = &[
+const CASES: &[(&str, Run, usize)] = &[
     ("p_quiet", transfer::p_quiet, 8),
     ("p_rate", transfer::p_rate, 8),
     ("g", transfer::g, 8),
@@ -23,7 +23,7 @@ pub const CASES: &[(&str, Run, usize)] = &[
     ("put_32m", transfer::put, 32 * MIB),
     ("get_4k", transfer::get, 4 * KIB),
     ("get_1m", transfer::get, MIB),
-    ("iput_1k", transfer::strided_put::<1>, 8 * KIB),
+    ("iput_1k", strided::put::<u64, 1>, 8 * KIB),
     ("ping_pong", waits::ping_pong, 8),
     ("random_update", atomics::random_update, 8),
     ("barrier", collectives::barrier, 0),
@@ -39,3 +39,15 @@ pub const CASES: &[(&str, Run, usize)] = &[
     ("lock", atomics::lock, 8),
     ("malloc_free", setup::alloc, 4 * KIB),
 ];
+
+/// The cases that `parts` choose: parts of names, or `=NAME` for one exact name. None chooses all.
+pub fn chosen(parts: &[String]) -> impl Iterator<Item = &'static (&'static str, Run, usize)> {
+    let chooses =
+        |part: &String, name: &str| part.strip_prefix('=').map_or(name.contains(part), |all| all == name);
+    CASES.iter().filter(move |(name, ..)| parts.is_empty() || parts.iter().any(|part| chooses(part, name)))
+}
+
+/// A result as the comparison scripts read it.
+pub fn line(name: &str, timing: Timing) -> String {
+    format!("{name} {:.2} {:.0}", timing.median, timing.hop)
+}

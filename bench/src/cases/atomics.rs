@@ -1,18 +1,87 @@
 //! Atomics and locks.
 
 use crate::{Bench, Timing};
-use shmem::Result;
+use shmem::{AtomicInt, Result, SymCell};
+use std::convert::identity;
 
 /// The words in each PE's part of the table that random updates fall on: 16 MiB.
 pub const TABLE: usize = 1 << 21;
 
-pub fn fetch_add(bench: &Bench, _: usize) -> Result<Timing> {
-    let (world, peer, array) = (bench.world, bench.peer, bench.array::<u64>(1)?);
+/// Times `step(word, value)`, which must take the peer's word from `value` to one more, and return what it found.
+#[inline(always)]
+fn count_up<T: AtomicInt + PartialEq>(
+    bench: &Bench,
+    of: impl Fn(u64) -> T,
+    step: impl Fn(SymCell<T>, u64) -> T,
+) -> Result<Timing> {
+    let (world, peer, array) = (bench.world, bench.peer, bench.array::<T>(1)?);
     bench.alone(|batch| {
+        let (word, nonce, mut found) = (array.at(0), batch.nonce, of(0));
+        world.atomic_swap(word, of(nonce), peer);
+        batch.time(|i| found = step(word, nonce + i as u64));
+        batch.expect(found == of(batch.last()) && world.atomic_fetch(word, peer) == of(batch.last() + 1));
+    })
+}
+
+pub fn fetch_add(bench: &Bench, _: usize) -> Result<Timing> {
+    count_up(bench, identity, |word, _| bench.world.atomic_fetch_add(word, 1, bench.peer))
+}
+
+pub fn fetch_add_32(bench: &Bench, _: usize) -> Result<Timing> {
+    count_up(bench, |value| value as u32, |word, _| bench.world.atomic_fetch_add(word, 1, bench.peer))
+}
+
+pub fn swap(bench: &Bench, _: usize) -> Result<Timing> {
+    count_up(bench, identity, |word, value| bench.world.atomic_swap(word, value + 1, bench.peer))
+}
+
+pub fn compare_swap(bench: &Bench, _: usize) -> Result<Timing> {
+    count_up(bench, identity, |word, value| {
+        bench.world.atomic_compare_swap(word, value, value + 1, bench.peer)
+    })
+}
+
+pub fn fetch_xor(bench: &Bench, _: usize) -> Result<Timing> {
+    count_up(bench, identity, |word, value| {
+        bench.world.atomic_fetch_xor(word, value ^ (value + 1), bench.peer)
+    })
+}
+
+/// The fetches that share one quiet.
+pub const WINDOW: usize = 64;
+
+/// One call is a window of non-blocking fetches.
+pub fn fetch_add_window(bench: &Bench, _: usize) -> Result<Timing> {
+    let (world, peer, array) = (bench.world, bench.peer, bench.array::<u64>(WINDOW)?);
+    bench.alone(|batch| {
+        let (words, mut found) = (array.slice(..WINDOW), [0; WINDOW]);
+        world.put(words, &[batch.nonce; WINDOW], peer);
+        world.quiet();
+        batch.time(|_| {
+            world.nonblocking(|scope| {
+                for (k, old) in found.iter_mut().enumerate() {
+                    scope.atomic_fetch_add(old, words.at(k), 1, peer);
+                }
+            });
+        });
+        batch.expect(found == [batch.last(); WINDOW]);
+    })
+}
+
+/// Adds to the peer's word without fetching, from PE 0 or from `ALL` PEs.
+pub fn add_rate<const ALL: bool>(bench: &Bench, _: usize) -> Result<Timing> {
+    let (world, peer, array) = (bench.world, bench.peer, bench.array::<u64>(1)?);
+    let senders = if ALL { bench.pes } else { 1 };
+    bench.together(|batch| {
         let word = array.at(0);
-        let (first, mut last) = (world.atomic_fetch(word, peer), 0);
-        batch.time(|_| last = world.atomic_fetch_add(word, 1, peer));
-        batch.expect(last == first + batch.calls as u64 - 1);
+        word.write(0);
+        world.barrier_all();
+        if bench.me < senders {
+            batch.time_until(move |_| world.atomic_add(word, 1, peer), || world.barrier_all());
+        } else {
+            world.barrier_all();
+        }
+        batch.expect(bench.me != peer || word.read() == batch.calls as u64 * senders as u64);
     })
 }
 
@@ -61,5 +130,18 @@ pub fn lock(bench: &Bench, _: usize) -> Result<Timing> {
             || world.barrier_all(),
         );
         batch.expect(bench.me != 0 || word.read() == batch.calls as u64 * bench.pes as u64);
+    })
+}
+
+/// PE 0 takes and releases a lock that nobody else wants.
+pub fn lock_alone(bench: &Bench, _: usize) -> Result<Timing> {
+    let lock = bench.world.new_lock()?;
+    bench.alone(|batch| {
+        let mut held = None;
+        batch.time(|_| {
+            held = None;
+            held = Some(lock.lock());
+        });
+        batch.expect(lock.try_lock().is_none());
     })
 }

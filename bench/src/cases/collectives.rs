@@ -1,7 +1,8 @@
 //! The collectives that move data. The size is that of one PE's contribution to one other.
 
-use super::data::{consume, fill, filled, rewrite, words};
+use super::data::{Element, consume, fill, filled, rewrite, words};
 use crate::{Batch, Bench, Timing};
+use shmem::op::Operator;
 use shmem::{Pod, Result, SymArray, SymSlice};
 
 /// A source and two destinations. Calls alternate between those, since a peer may still be inside the last.
@@ -38,6 +39,10 @@ pub fn barrier(bench: &Bench, _: usize) -> Result<Timing> {
     bench.together(|batch| batch.time(|_| bench.world.barrier_all()))
 }
 
+pub fn sync(bench: &Bench, _: usize) -> Result<Timing> {
+    bench.together(|batch| batch.time(|_| bench.world.sync()))
+}
+
 /// A barrier follows each call, or the root would run ahead.
 pub fn broadcast(bench: &Bench, bytes: usize) -> Result<Timing> {
     let (world, is_root) = (bench.world, bench.me == 0);
@@ -61,13 +66,50 @@ pub fn broadcast(bench: &Bench, bytes: usize) -> Result<Timing> {
 }
 
 pub fn sum(bench: &Bench, bytes: usize) -> Result<Timing> {
-    let (count, pes) = (words(bytes), bench.pes as f64);
-    let buffers = Buffers::<f64>::new(bench, count, count)?;
+    add_up(bench, bytes, bench.pes, |dest, source| bench.world.sum_reduce(dest, source))
+}
+
+pub fn inscan(bench: &Bench, bytes: usize) -> Result<Timing> {
+    add_up(bench, bytes, bench.me + 1, |dest, source| bench.world.sum_inscan(dest, source))
+}
+
+pub fn exscan(bench: &Bench, bytes: usize) -> Result<Timing> {
+    add_up(bench, bytes, bench.me, |dest, source| bench.world.sum_exscan(dest, source))
+}
+
+/// Times a call that gives this PE the sum over the first `terms` PEs.
+#[inline(always)]
+fn add_up(
+    bench: &Bench,
+    bytes: usize,
+    terms: usize,
+    call: impl Fn(SymSlice<f64>, SymSlice<f64>),
+) -> Result<Timing> {
+    let (count, terms) = (words(bytes), terms as f64);
+    let buffers = Buffers::new(bench, count, count)?;
     bench.together(|batch| {
         let nonce = batch.nonce as f64;
         (0..count).for_each(|k| buffers.source.at(k).write(nonce + (k + bench.me) as f64));
-        let sums = buffers.time(bench, batch, |dest, source| bench.world.sum_reduce(dest, source));
-        batch.expect((0..count).all(|k| sums.at(k).read() == pes * (nonce + k as f64 + (pes - 1.0) / 2.0)));
+        let sums = buffers.time(bench, batch, &call);
+        batch.expect(
+            (0..count).all(|k| sums.at(k).read() == terms * (nonce + k as f64 + (terms - 1.0) / 2.0)),
+        );
+    })
+}
+
+/// Each PE gives one word more than the one before it.
+pub fn collect(bench: &Bench, bytes: usize) -> Result<Timing> {
+    let before = |pe: usize| (0..pe).map(|earlier| words(bytes) + earlier).sum::<usize>();
+    let source = bench.array(words(bytes) + bench.pes)?;
+    bench.together(|batch| {
+        let (mine, mut all) = (source.slice(..words(bytes) + bench.me), Vec::new());
+        fill(mine, batch.nonce + before(bench.me) as u64);
+        bench.world.barrier_all();
+        batch.time(|_| {
+            rewrite(mine);
+            all = bench.world.collect(mine);
+        });
+        batch.expect(all.into_iter().eq((batch.nonce..).take(before(bench.pes))));
     })
 }
 
@@ -82,14 +124,45 @@ pub fn fcollect(bench: &Bench, bytes: usize) -> Result<Timing> {
 }
 
 pub fn alltoall(bench: &Bench, bytes: usize) -> Result<Timing> {
-    let (count, total) = (words(bytes), words(bytes).saturating_mul(bench.pes));
+    let total = words(bytes).saturating_mul(bench.pes);
     let buffers = Buffers::new(bench, total, total)?;
     bench.together(|batch| {
-        for pe in 0..bench.pes {
-            let block = buffers.source.slice(pe * count..).slice(..count);
-            fill(block, batch.nonce + (pe + bench.me * count) as u64);
-        }
+        number_blocks(bench, &buffers.source, batch.nonce);
         let all = buffers.time(bench, batch, |dest, source| bench.world.alltoall(dest, source));
         batch.expect(filled(all, batch.nonce + bench.me as u64));
+    })
+}
+
+/// Scatters each block to every other word.
+pub fn alltoalls(bench: &Bench, bytes: usize) -> Result<Timing> {
+    let (count, total) = (words(bytes), words(bytes).saturating_mul(bench.pes));
+    let buffers = Buffers::new(bench, total, total.saturating_mul(2))?;
+    bench.together(|batch| {
+        number_blocks(bench, &buffers.source, batch.nonce);
+        let all = buffers.time(bench, batch, |dest, source| bench.world.alltoalls(dest, source, 2, 1, count));
+        batch.expect((0..total).all(|k| all.at(2 * k).read() == batch.nonce + (bench.me + k) as u64));
+    })
+}
+
+/// Fills the block for each PE so that what a PE receives counts up from the nonce plus its own number.
+fn number_blocks(bench: &Bench, source: &SymArray<u64>, nonce: u64) {
+    let count = source.len() / bench.pes;
+    for pe in 0..bench.pes {
+        fill(source.slice(pe * count..).slice(..count), nonce + (pe + bench.me * count) as u64);
+    }
+}
+
+/// A reduction with any operator and type, checked against a fold over the PEs.
+pub fn reduce<O: Operator<T> + Default, T: Element>(bench: &Bench, bytes: usize) -> Result<Timing> {
+    let count = bytes / size_of::<T>();
+    let buffers = Buffers::<T>::new(bench, count, count)?;
+    // Each element has one large term and the rest are units, so floats stay exact in any order.
+    let term = |nonce, pe, k| if k % bench.pes == pe { T::nth(nonce, k) } else { T::of(1) };
+    bench.together(|batch| {
+        let nonce = batch.nonce;
+        (0..count).for_each(|k| buffers.source.at(k).write(term(nonce, bench.me, k)));
+        let all = buffers.time(bench, batch, |dest, source| bench.world.reduce(O::default(), dest, source));
+        let fold = |k| (0..bench.pes).map(|pe| term(nonce, pe, k)).reduce(|a, b| O::default().apply(a, b));
+        batch.expect((0..count).all(|k| Some(all.at(k).read()) == fold(k)));
     })
 }

@@ -1,9 +1,37 @@
 //! Test data, and what programs do with it between calls.
 
-use shmem::{Pod, SymSlice};
+use shmem::op::LongDouble;
+use shmem::{Complex, Pod, SymSlice};
 use std::hint::black_box;
 
 const LINE: usize = 64;
+
+/// A type that cases can make small values of.
+pub trait Element: Pod + PartialEq {
+    fn of(value: u8) -> Self;
+
+    /// The `k`th value of a pattern. It is never zero, and differs from the last batch's.
+    fn nth(nonce: u64, k: usize) -> Self {
+        Self::of(((nonce + k as u64) % 127) as u8 + 1)
+    }
+}
+
+macro_rules! elements {
+    ($($($type:ty),+ => $make:expr;)+) => {$($(
+        impl Element for $type {
+            fn of(value: u8) -> Self {
+                $make(value)
+            }
+        }
+    )+)+};
+}
+
+elements! {
+    i8 => u8::cast_signed;
+    i16, i32, i64, u8, u16, u32, u64, f32, f64 => Self::from;
+    LongDouble => |value| Self::from_f64(f64::from(value));
+    Complex<f32>, Complex<f64> => |value: u8| Self::new(value.into(), (value / 2).into());
+}
 
 /// The number of 8-byte words that hold `bytes`.
 pub fn words(bytes: usize) -> usize {
@@ -35,7 +63,7 @@ pub fn consume<T: Pod>(array: SymSlice<T>) {
 }
 
 #[inline(always)]
-fn each_line<T>(len: usize, mut visit: impl FnMut(usize)) {
+pub fn each_line<T>(len: usize, mut visit: impl FnMut(usize)) {
     let mut k = 0;
     while k < len {
         visit(k);

@@ -3,9 +3,15 @@
 pub(crate) mod atomics;
 pub(crate) mod collectives;
 mod data;
+mod plain;
 pub(crate) mod setup;
+pub(crate) mod strided;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+mod threads;
 pub(crate) mod transfer;
 pub(crate) mod waits;
 
-/// Times one case at a size in bytes. Collective.
-pub type Run = fn(&crate::Bench, usize) -> shmem::Result<crate::Timing>;
+pub use setup::EMPTY_JOB;
+pub use table::{Case, FAMILIES, Family, Rate, Run};

@@ -3,6 +3,7 @@
 use super::data::{fill, filled, words};
 use crate::{Bench, Timing};
 use shmem::Result;
+use std::hint::black_box;
 
 /// How many words a run of single puts cycles through.
 pub const SLOTS: usize = 1024;
@@ -28,6 +29,19 @@ pub fn p_rate(bench: &Bench, _: usize) -> Result<Timing> {
             || world.quiet(),
         );
         world.get(slots, slots, peer);
+        batch.expect(filled(slots.slice(..batch.calls.min(SLOTS)), nonce));
+    })
+}
+
+/// Every PE puts to the next.
+pub fn p_rate_all(bench: &Bench, _: usize) -> Result<Timing> {
+    let (world, next, array) = (bench.world, bench.next(), bench.array::<u64>(SLOTS)?);
+    bench.together(|batch| {
+        let (slots, nonce) = (array.slice(..SLOTS), batch.nonce);
+        batch.time_until(
+            move |i| world.p(slots.at(i % SLOTS), nonce + (i % SLOTS) as u64, next),
+            || world.barrier_all(),
+        );
         batch.expect(filled(slots.slice(..batch.calls.min(SLOTS)), nonce));
     })
 }
@@ -71,18 +85,61 @@ pub fn get(bench: &Bench, bytes: usize) -> Result<Timing> {
     })
 }
 
-/// Scatters blocks of `BLOCK` words to every other block.
-pub fn strided_put<const BLOCK: usize>(bench: &Bench, bytes: usize) -> Result<Timing> {
-    let (world, peer, count) = (bench.world, bench.peer, words(bytes).div_ceil(BLOCK));
-    let (source, dest) = (bench.array(count * BLOCK)?, bench.array(2 * count * BLOCK)?);
-    bench.alone(|batch| {
+/// The PE that this one streams to or from: PE 0 works on its peer and, with `both`, the peer on PE 0.
+fn partner(bench: &Bench, both: bool) -> Option<usize> {
+    (bench.me == 0 || both && bench.me == bench.peer).then(|| bench.peer - bench.me)
+}
+
+/// A stream of non-blocking puts, with one quiet.
+pub fn put_stream<const BOTH: bool>(bench: &Bench, bytes: usize) -> Result<Timing> {
+    let (world, source, dest) = (bench.world, bench.array(words(bytes))?, bench.array(words(bytes))?);
+    bench.together(|batch| {
+        let (source, dest) = (source.slice(..), dest.slice(..));
+        fill(source, batch.nonce);
+        world.barrier_all();
+        let Some(pe) = partner(bench, BOTH) else { return };
+        world.nonblocking(|scope| batch.time_until(move |_| scope.put(dest, source, pe), || world.quiet()));
+        world.get(source, dest, pe);
+        batch.expect(filled(source, batch.nonce));
+    })
+}
+
+/// A stream of non-blocking gets, with one quiet.
+pub fn get_stream<const BOTH: bool>(bench: &Bench, bytes: usize) -> Result<Timing> {
+    let (world, source, dest) = (bench.world, bench.array(words(bytes))?, bench.array(words(bytes))?);
+    bench.together(|batch| {
+        let (source, dest) = (source.slice(..), dest.slice(..));
+        fill(source, batch.nonce + bench.me as u64);
+        world.barrier_all();
+        let Some(pe) = partner(bench, BOTH) else { return };
+        world.nonblocking(|scope| batch.time_until(move |_| scope.get(dest, source, pe), || world.quiet()));
+        batch.expect(filled(dest, batch.nonce + pe as u64));
+    })
+}
+
+/// Times a put, a computation of the same length, and both at once.
+pub fn overlap(bench: &Bench, bytes: usize) -> Result<Timing> {
+    const TRIAL: u64 = 1000;
+    #[inline(never)]
+    fn compute(steps: u64) {
+        (0..steps).fold(1.0, |x: f64, _| black_box(x * 0.5 + 1.0));
+    }
+    let computing = |steps| bench.alone(|batch| batch.time(|_| compute(steps))).map(|timing| timing.median);
+
+    let moving = put(bench, bytes)?.median;
+    let steps = (moving / computing(TRIAL)? * TRIAL as f64) as u64;
+    let computing = computing(steps)?;
+    let (world, source, dest) = (bench.world, bench.array(words(bytes))?, bench.array(words(bytes))?);
+    let both = bench.alone(|batch| {
         fill(&source, batch.nonce);
         batch.time(|_| {
-            world.ibput(&dest, &source, 2 * BLOCK, BLOCK, BLOCK, count, peer);
-            world.quiet();
+            world.nonblocking(|scope| {
+                scope.put(&dest, &source, bench.peer);
+                compute(steps);
+            });
         });
-        world.get(&dest, &dest, peer);
-        let landed = |k| filled(dest.slice(2 * k * BLOCK..).slice(..BLOCK), batch.nonce + (k * BLOCK) as u64);
-        batch.expect((0..count).all(landed));
-    })
+        world.get(&dest, &dest, bench.peer);
+        batch.expect(filled(&dest, batch.nonce));
+    })?;
+    Ok(Timing { overlap: Some(((moving + computing - both.median) / moving).clamp(0.0, 1.0)), ..both })
 }

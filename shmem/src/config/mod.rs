@@ -5,6 +5,8 @@ mod spelling;
 
 pub use spelling::{Stranger, strangers};
 
+pub use size::parse as parse_size;
+
 use crate::{Error, Result};
 use spml::{Network, Options};
 use std::env;

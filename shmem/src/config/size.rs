@@ -1,7 +1,7 @@
 //! Sizes, as the standard spells them.
 
 /// Parses `number[suffix[anything]]`, rounding up.
-pub(super) fn parse(text: &str) -> Option<u64> {
+pub fn parse(text: &str) -> Option<u64> {
     let is_exponent =
         |at: usize| text[at + 1..].starts_with(|next: char| next.is_ascii_digit() || "+-".contains(next));
     let suffix = text.char_indices().find(|&(at, letter)| match letter {
