@@ -75,7 +75,11 @@ impl Batch {
     pub fn time_until(&mut self, mut call: impl FnMut(usize), finish: impl FnOnce()) {
         let (calls, step) = (self.calls, self.calls_per_lap);
         #[cfg(test)]
-        let calls = if crate::cases::tests::SKIP_CALLS.get() { 0 } else { calls };
+        let calls = if crate::cases::tests::SKIP_CALLS.load(std::sync::atomic::Ordering::Relaxed) {
+            0
+        } else {
+            calls
+        };
         let mut marks = Vec::with_capacity(calls / step + 1);
         marks.push(Instant::now());
         for first in (0..calls).step_by(step) {

@@ -128,8 +128,7 @@ static void *increment(void *argument) {
 static void two_threads(long n, shmem_ctx_t ctx) {
     pthread_t second;
     for (int k = 0; k < 2; k++) workers[k] = (struct worker){ctx, n}, shmem_atomic_swap(word + 32 * k, 0, peer);
-    CHECK(!pthread_create(&second, NULL, increment, workers + 1));
-    TIMED(1, increment(workers), pthread_join(second, NULL));
+    TIMED(1, CHECK(!pthread_create(&second, NULL, increment, workers + 1)); increment(workers), pthread_join(second, NULL));
     CHECK(shmem_atomic_fetch(word, peer) == n && shmem_atomic_fetch(word + 32, peer) == n);
 }
 
@@ -292,6 +291,9 @@ int main(int argc, char **argv) {
     word = shmem_calloc(64, 8), flag = shmem_calloc(64, 8), lock = shmem_calloc(64, 8);
     dests[0] = dst, dests[1] = shmem_align(4096, room);
     expect(word && flag && lock && dests[1], "allocation");
+    /* The first visit to each page of a PE on this node is a page fault, which gups would time. */
+    for (int pe = 0; pe < npes; pe++)
+        for (size_t k = 0; k < TABLE && shmem_ptr(dst, pe); k += 512) shmem_atomic_add(dst + k, 0, pe);
     for (int i = 1; i < argc; i++) {
         struct bench bench = named(argv[i]);
         report(&bench);

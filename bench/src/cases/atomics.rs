@@ -98,6 +98,10 @@ pub fn random_places(seed: u64, pes: usize) -> impl FnMut() -> (usize, usize) {
 
 pub fn random_update(bench: &Bench, _: usize) -> Result<Timing> {
     let (world, mut table) = (bench.world, bench.array::<u64>(TABLE)?);
+    // The first visit to each page of a PE on this node is a page fault.
+    for pe in (0..bench.pes).filter(|&pe| world.ptr(&table, pe).is_some()) {
+        (0..TABLE).step_by(512).for_each(|index| world.atomic_add(table.at(index), 0, pe));
+    }
     bench.together(|batch| {
         let mut next = random_places(batch.nonce + bench.me as u64, bench.pes);
         world.lend(&mut table, |mine| mine.fill(0));

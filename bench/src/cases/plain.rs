@@ -137,8 +137,9 @@ pub fn mutex(bench: &Bench, _: usize) -> Result<Timing> {
 pub fn threads(bench: &Bench, _: usize) -> Result<Timing> {
     let words = counters(64);
     bench.alone(|batch| {
-        two_threads(batch, |batch, thread, meet| {
-            batch.time_until(|_| _ = words[32 * thread].fetch_add(1, Relaxed), meet);
+        two_threads(batch, |worker| {
+            let word = &words[32 * worker.number];
+            worker.time(|| _ = word.fetch_add(1, Relaxed), complete);
         });
     })
 }

@@ -2,13 +2,12 @@
 
 use super::FAMILIES;
 use crate::{Bench, Method};
-use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-thread_local! {
-    /// Makes this thread's batches skip their calls.
-    pub static SKIP_CALLS: Cell<bool> = const { Cell::new(false) };
-}
+/// Makes this process's batches skip their calls. Only the PEs of one test set it.
+pub static SKIP_CALLS: AtomicBool = AtomicBool::new(false);
 
 const BRIEF: Method = Method { batch: Duration::ZERO, laps: true };
 
@@ -16,10 +15,10 @@ const BRIEF: Method = Method { batch: Duration::ZERO, laps: true };
 fn every_case_with_a_result_notices_calls_that_were_not_made() {
     shmem::testing::run(2, |world| {
         let bench = Bench::new(world, BRIEF, None);
-        SKIP_CALLS.set(true);
+        SKIP_CALLS.store(true, Relaxed);
         for case in FAMILIES.iter().flat_map(|family| family.cases) {
-            // Barriers have no result, and start-up makes its calls on another thread.
-            if !["barrier", "sync", "start_up"].contains(&case.name) {
+            // Barriers have no result.
+            if !["barrier", "sync"].contains(&case.name) {
                 let outcome = (case.run)(&bench, 4 * case.unit.unwrap_or(0));
                 assert!(
                     outcome.is_err_and(|error| error.to_string().contains("wrong result")),

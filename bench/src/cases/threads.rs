@@ -6,17 +6,44 @@ use shmem::{Context, Result, SymCell};
 use std::sync::Barrier;
 use std::thread;
 
-/// Runs `work(batch, thread, meet)` on two threads at once. The first one's time counts, and includes the
-/// second's if each calls `meet` when it has finished.
-pub fn two_threads(batch: &mut Batch, work: impl Fn(&mut Batch, usize, &dyn Fn()) + Sync) {
-    let (both, mut twin) = (Barrier::new(2), batch.clone());
-    let run = |batch: &mut Batch, thread| {
-        both.wait();
-        work(batch, thread, &|| _ = both.wait());
-    };
+/// One of two threads that make the same calls.
+pub struct Worker<'a> {
+    batch: &'a mut Batch,
+    /// 0 or 1.
+    pub number: usize,
+    both: &'a Barrier,
+}
+
+impl Worker<'_> {
+    /// The threads meet after the clock starts and before it stops, so each one's time covers both's work.
+    #[inline(always)]
+    pub fn time(self, call: impl Fn(), finish: impl FnOnce()) {
+        self.batch.time_until(
+            |i| {
+                if i == 0 {
+                    self.both.wait();
+                }
+                call();
+            },
+            || {
+                finish();
+                self.both.wait();
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn add<'a, K: Writes<'a>>(self, context: &Context<K>, words: [SymCell<'a, u64>; 2], pe: usize) {
+        let word = words[self.number];
+        self.time(move || context.atomic_inc(word, pe), || context.quiet());
+    }
+}
+
+pub fn two_threads(batch: &mut Batch, work: impl Fn(Worker) + Sync) {
+    let (both, mut twin) = (&Barrier::new(2), batch.clone());
     thread::scope(|threads| {
-        threads.spawn(|| run(&mut twin, 1));
-        run(batch, 0);
+        threads.spawn(|| work(Worker { batch: &mut twin, number: 1, both }));
+        work(Worker { batch, number: 0, both });
     });
 }
 
@@ -31,45 +58,22 @@ fn count(bench: &Bench, work: impl Fn(&mut Batch, [SymCell<u64>; 2])) -> Result<
     })
 }
 
-#[inline(always)]
-fn add<'a, K: Writes<'a>>(
-    batch: &mut Batch,
-    on: &Context<K>,
-    word: SymCell<'a, u64>,
-    pe: usize,
-    meet: &dyn Fn(),
-) {
-    batch.time_until(
-        move |_| on.atomic_inc(word, pe),
-        || {
-            on.quiet();
-            meet();
-        },
-    );
-}
-
 pub fn on_default(bench: &Bench, _: usize) -> Result<Timing> {
     let (default, peer) = (bench.world.context(), bench.peer);
-    count(bench, |batch, words| {
-        two_threads(batch, |batch, thread, meet| add(batch, default, words[thread], peer, meet))
-    })
+    count(bench, |batch, words| two_threads(batch, |worker| worker.add(default, words, peer)))
 }
 
 pub fn on_shared(bench: &Bench, _: usize) -> Result<Timing> {
     let peer = bench.peer;
     count(bench, |batch, words| {
-        bench.world.with_shared(|shared| {
-            two_threads(batch, |batch, thread, meet| add(batch, shared, words[thread], peer, meet));
-        });
+        bench.world.with_shared(|shared| two_threads(batch, |worker| worker.add(shared, words, peer)));
     })
 }
 
 pub fn on_private(bench: &Bench, _: usize) -> Result<Timing> {
     let (default, peer) = (bench.world.context(), bench.peer);
     count(bench, |batch, words| {
-        two_threads(batch, |batch, thread, meet| {
-            default.with_private(|private| add(batch, private, words[thread], peer, meet));
-        });
+        two_threads(batch, |worker| default.with_private(|private| worker.add(private, words, peer)));
     })
 }
 
