@@ -1,8 +1,9 @@
 //! Allocating, lending and reclaiming symmetric arrays.
 
+use super::intersection::intersection;
 use super::{SymCell, SymSlice};
 use crate::raw::{self, Call, Element, Kind, Site};
-use crate::{Result, Source, World, op};
+use crate::{Result, Source, World};
 use bytemuck::Pod;
 use spml::activity;
 use std::collections::BTreeSet;
@@ -126,22 +127,16 @@ impl World {
         Ok(())
     }
 
-    /// Frees the arrays that every PE has dropped. They are among those that PE 0 has.
+    /// Frees the arrays that every PE has dropped.
     fn reclaim(&self, call: Call) {
         // Puts to an array were all started before it was dropped, so the list must come before the quiet.
         let (team, mine): (_, Vec<usize>) = (self.raw(), dropped().iter().copied().collect());
         team.context().quiet(call.name());
-        let candidates = team.announce(call, bytemuck::cast_slice(&mine), 0);
-        for batch in bytemuck::pod_collect_to_vec::<u8, usize>(&candidates).chunks(u64::BITS as usize) {
-            let here =
-                batch.iter().rev().fold(0, |bits, at| bits << 1 | u64::from(mine.binary_search(at).is_ok()));
-            let everywhere = team.agree(call, here, op::And);
-            for (_, at) in batch.iter().enumerate().filter(|(bit, _)| everywhere >> bit & 1 == 1) {
-                dropped().remove(at);
-                // SAFETY: only this thread has the world, and no PE has a handle or a put under way.
-                unsafe { self.runtime.reclaim(*at) };
-            }
-        }
+        intersection(team, call, &mine, |at| {
+            dropped().remove(&at);
+            // SAFETY: only this thread has the world, and no PE has a handle or a put under way.
+            unsafe { self.runtime.reclaim(at) };
+        });
     }
 
     /// Lends this PE's copy of `array` to `work` as a plain slice. Collective, with a barrier at each end.

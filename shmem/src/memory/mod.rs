@@ -3,6 +3,7 @@
 mod array;
 mod buffer;
 mod handle;
+mod intersection;
 
 pub use array::SymArray;
 pub(crate) use array::forget_dropped;

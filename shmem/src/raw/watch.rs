@@ -8,6 +8,8 @@ use spml::activity;
 use spml::wait::{self, WaitKind};
 use std::cell::Cell;
 use std::fmt::{self, Display};
+use std::iter;
+use std::ops::Range;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -29,12 +31,24 @@ pub enum Cmp {
 }
 
 impl Cmp {
-    /// Looks the answer up, which spares a loop over many words a branch on the comparison.
+    /// Looks the answer up, which spares a wait a branch on the comparison.
     #[inline(always)]
     fn holds<T: Ord>(self, variable: T, value: T) -> bool {
         // From the lowest bit: whether less, equal and greater satisfy it.
         let accepted: u8 = [0b010, 0b101, 0b100, 0b110, 0b001, 0b011][self as usize];
         accepted >> (variable.cmp(&value) as i8 + 1) & 1 == 1
+    }
+
+    /// The comparison that holds exactly when this one does not.
+    fn opposite(self) -> Cmp {
+        match self {
+            Cmp::Eq => Cmp::Ne,
+            Cmp::Ne => Cmp::Eq,
+            Cmp::Gt => Cmp::Le,
+            Cmp::Ge => Cmp::Lt,
+            Cmp::Lt => Cmp::Ge,
+            Cmp::Le => Cmp::Gt,
+        }
     }
 }
 
@@ -125,11 +139,25 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
         Watch { words, len, cmp, value }
     }
 
-    /// `None` for a word that is left out.
-    #[inline(always)]
-    fn met(&self, index: usize) -> Option<bool> {
-        // SAFETY: the promise made to `new`; every index here is below `len`.
-        (self.value)(index).map(|value| self.cmp.holds(unsafe { load_acquire(self.words.add(index)) }, value))
+    /// The first word in `range` that takes part, and for which `cmp` holds.
+    #[inline(never)]
+    fn first(&self, mut range: Range<usize>, cmp: Cmp) -> Option<usize> {
+        // SAFETY: the promise made to `new`; every range here ends at or before `len`.
+        let word = |index| unsafe { load_acquire(self.words.add(index)) };
+        // Each comparison has a loop of its own, which costs a word one instruction.
+        macro_rules! search {
+            ($($cmp:ident $operator:tt),*) => {
+                match cmp {$(
+                    Cmp::$cmp => range.find(|&i| (self.value)(i).is_some_and(|value| word(i) $operator value)),
+                )*}
+            };
+        }
+        search!(Eq ==, Ne !=, Gt >, Ge >=, Lt <, Le <=)
+    }
+
+    /// The first word from `start` on that takes part, and does not meet its condition.
+    fn first_unmet(&self, start: usize) -> Option<usize> {
+        self.first(start..self.len, self.cmp.opposite())
     }
 
     fn is_empty(&self) -> bool {
@@ -147,17 +175,18 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
         thread_local!(static SEED: Cell<u32> = const { Cell::new(0) });
         SEED.set(SEED.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
         let start = ((u64::from(SEED.get()) * self.len.min(u32::MAX as usize) as u64) >> 32) as usize;
-        (start..self.len).chain(0..start).find(|&index| self.met(index) == Some(true))
+        self.first(start..self.len, self.cmp).or_else(|| self.first(0..start, self.cmp))
     }
 
     fn find_some(&self, found: &mut impl FnMut(usize, usize)) -> usize {
-        let matching = (0..self.len).filter(|&index| self.met(index) == Some(true));
+        let from = |start| self.first(start..self.len, self.cmp);
+        let matching = iter::successors(from(0), |index| from(index + 1));
         matching.enumerate().map(|(place, index)| found(place, index)).count()
     }
 
     /// Whether every word meets its condition.
     pub fn test_all(&self) -> bool {
-        relax_unless((0..self.len).all(|index| self.met(index) != Some(false)))
+        relax_unless(self.first_unmet(0).is_none())
     }
 
     /// The index of some word that meets its condition.
@@ -178,7 +207,7 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
     pub fn wait_all(&self, site: Site) {
         let mut next = 0;
         self.wait(site, || {
-            next = (next..self.len).find(|&index| self.met(index) == Some(false)).unwrap_or(self.len);
+            next = self.first_unmet(next).unwrap_or(self.len);
             next == self.len
         });
     }
