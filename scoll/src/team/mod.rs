@@ -246,16 +246,19 @@ impl<M: Medium> Team<M> {
         strides: Strides,
     ) {
         let (block, len) = (strides.block, strides.block * strides.count);
-        // SAFETY: the caller vouches for the strided sides, and `packed` has room for all elements.
+        let (pack, unpack) = (strides.source != block, strides.dest != block);
+        let mut packed = Vec::<u8>::with_capacity(if pack || unpack { len } else { 0 });
+        let packed = packed.as_mut_ptr();
+        // SAFETY: the caller vouches for the strided sides, and `packed` has room for all elements if used.
         unsafe {
-            if strides.dest == block && strides.source == block {
-                return self.alltoall(site, element, dest, source, len / self.members.len());
+            if pack {
+                copy::strided(packed, source, Strides { dest: block, ..strides });
             }
-            let mut packed = Vec::<u8>::with_capacity(len);
-            let packed = packed.as_mut_ptr();
-            copy::strided(packed, source, Strides { dest: block, ..strides });
-            self.alltoall(site, element, packed, packed, len / self.members.len());
-            copy::strided(dest, packed, Strides { source: block, ..strides });
+            let (to, from) = (if unpack { packed } else { dest }, if pack { packed } else { source });
+            self.alltoall(site, element, to, from, len / self.members.len());
+            if unpack {
+                copy::strided(dest, packed, Strides { source: block, ..strides });
+            }
         }
     }
 
