@@ -1,6 +1,6 @@
 /* The cases of oshbench that have a plain loop, through the C API. The script `wide` runs it.
  *
- *   oshcc -O2 -pthread wide.c -o wide && oshrun -np 2 ./wide =NAME[/BYTES]...
+ *   oshcc -O2 -pthread families.c -o families && oshrun -np 2 ./families =NAME[/BYTES]...
  *
  * A case's `count` is its size in bytes.
  */
