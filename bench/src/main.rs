@@ -73,28 +73,32 @@ const STDOUT: &str = "-";
 fn main() -> Result<()> {
     match parse() {
         Ok((arguments, _)) if arguments.empty_job => shmem::init().map(drop),
+        Ok((arguments, _)) if arguments.list => only_say(list, 0),
         Ok((arguments, steps)) => shmem::run(|world| run(world, &arguments, &steps)),
-        // Under a launcher all PEs get here, and one speaks for them.
-        Err(message) if pmi::launcher_present() => shmem::run(|world| {
-            if world.my_pe() == 0 {
-                _ = message.print();
-                world.global_exit(message.exit_code());
-            }
-            world.barrier_all();
-            Ok(())
-        }),
-        Err(message) => message.exit(),
+        Err(message) => only_say(|| message.print(), message.exit_code()),
     }
+}
+
+/// Prints something, and exits. Under a launcher all PEs get here, and one speaks for them.
+fn only_say(print: impl FnOnce() -> io::Result<()>, status: i32) -> Result<()> {
+    if !pmi::launcher_present() {
+        _ = print();
+        std::process::exit(status);
+    }
+    shmem::run(|world| {
+        if world.my_pe() == 0 {
+            _ = print();
+            world.global_exit(status);
+        }
+        world.barrier_all();
+        Ok(())
+    })
 }
 
 /// What to run, or what to say instead.
 fn parse() -> Result<(Arguments, Vec<Step>), clap::Error> {
     let arguments = Arguments::try_parse()?;
     let refuse = |message| Arguments::command().error(ErrorKind::InvalidValue, message);
-    if arguments.list {
-        _ = list();
-        std::process::exit(0);
-    }
     if arguments.json.is_some() && arguments.json == arguments.svg {
         return Err(refuse("--json and --svg name the same file; give each its own".to_owned()));
     }

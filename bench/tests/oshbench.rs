@@ -80,7 +80,9 @@ fn it_starts_its_own_job_and_prints_a_table_apart_from_its_progress() {
 #[test]
 fn a_title_stays_text_in_the_plot_and_the_json() {
     let (title, json, svg) = ("<script>\"a\" & 'b' ]]> é\\\u{1}", scratch("a b.json"), scratch("plot.svg"));
-    succeed(brief(2, &["p", "put", "--title", title, "--json"]).args([&json]).args(["--svg"]).args([&svg]));
+    succeed(
+        brief(2, &["p", "put", "--title", title]).args(["--json"]).args([&json]).args(["--svg"]).args([&svg]),
+    );
     let [json, svg] =
         [json, svg].map(|path| fs::read_to_string(&path).inspect(|_| _ = fs::remove_file(&path)).unwrap());
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["title"], title);
@@ -126,7 +128,7 @@ fn the_yardsticks_lines_have_a_name_a_time_and_a_hop() {
     fs::write(&baton, [0; 8]).unwrap();
     assert!(finish(probed).stderr.contains("YARDSTICK_HOP needs two PEs"));
     fs::remove_file(&baton).unwrap();
-    // The probe spins without yielding, which on a busy machine would take minutes.
+    // No run here uses the probe: it spins without yielding, which on a busy machine takes minutes.
     let lines = succeed(launch(2, &["--yardstick", "=g", "p_q"])).stdout;
     let fields: Vec<Vec<_>> = lines.lines().map(|line| line.split(' ').collect()).collect();
     assert_eq!(Vec::from_iter(fields.iter().map(|line| (line[0], line[2]))), [("p_quiet", "1"), ("g", "1")]);
