@@ -100,7 +100,7 @@ pub fn random_update(bench: &Bench, _: usize) -> Result<Timing> {
     let (world, mut table) = (bench.world, bench.array::<u64>(TABLE)?);
     // The first visit to each page of a PE on this node is a page fault.
     for pe in (0..bench.pes).filter(|&pe| world.ptr(&table, pe).is_some()) {
-        (0..TABLE).step_by(512).for_each(|index| world.atomic_add(table.at(index), 0, pe));
+        (0..TABLE).step_by(512).for_each(|index| world.atomic_inc(table.at(index), pe));
     }
     bench.together(|batch| {
         let mut next = random_places(batch.nonce + bench.me as u64, bench.pes);
