@@ -153,10 +153,13 @@ pub fn prefetch(address: *const u8) {
 pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
     // Each arm is the same loop, compiled for one size of block.
     #[inline(always)]
-    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize) {
-        // SAFETY: the promise made to `strided`.
+    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize, align: usize) {
+        // SAFETY: the promise made to `strided`, which has checked any `align` above 1.
         let copy = |index: usize| unsafe {
-            bytes(dest.add(index * strides.dest), source.add(index * strides.source), block)
+            let (dest, source) = (dest.add(index * strides.dest), source.add(index * strides.source));
+            std::hint::assert_unchecked(dest.addr().is_multiple_of(align));
+            std::hint::assert_unchecked(source.addr().is_multiple_of(align));
+            bytes(dest, source, block)
         };
         // The compiler does not unroll volatile accesses.
         let fours = strides.count / 4 * 4;
@@ -170,12 +173,18 @@ pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
             block if block == strides.dest && block == strides.source => {
                 bytes(dest, source, block * strides.count)
             }
-            1 => blocks(dest, source, strides, 1),
-            2 => blocks(dest, source, strides, 2),
-            4 => blocks(dest, source, strides, 4),
-            8 => blocks(dest, source, strides, 8),
-            16 => blocks(dest, source, strides, 16),
-            block => blocks(dest, source, strides, block),
+            1 => blocks(dest, source, strides, 1, 1),
+            2 => blocks(dest, source, strides, 2, 1),
+            4 => blocks(dest, source, strides, 4, 1),
+            // A 32-bit host would otherwise test the alignment of every word.
+            8 if usize::BITS < 64
+                && (dest.addr() | source.addr() | strides.dest | strides.source).is_multiple_of(8) =>
+            {
+                blocks(dest, source, strides, 8, 8)
+            }
+            8 => blocks(dest, source, strides, 8, 1),
+            16 => blocks(dest, source, strides, 16, 1),
+            block => blocks(dest, source, strides, block, 1),
         }
     }
 }

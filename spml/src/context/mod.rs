@@ -15,7 +15,7 @@ use batch::Batch;
 use bytemuck::Pod;
 use memheap::UNMAPPED;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicU64, fence};
 
 /// The address of a PE's window, or null if it is on another node.
@@ -26,6 +26,19 @@ struct Window(*mut u8);
 unsafe impl Send for Window {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Window {}
+
+/// A sequentially consistent fence. For 32-bit x86 the compiler would emit `mfence`, which costs four times
+/// the locked instruction that it uses for x86-64.
+#[inline(always)]
+fn full_fence() {
+    #[cfg(target_arch = "x86")]
+    // SAFETY: it leaves the word at the top of the stack as it was.
+    unsafe {
+        std::arch::asm!("lock or dword ptr [esp], 0");
+    }
+    #[cfg(not(target_arch = "x86"))]
+    fence(std::sync::atomic::Ordering::SeqCst);
+}
 
 /// The operations of a context that go through a transport.
 struct Stream {
@@ -178,7 +191,7 @@ impl Context {
     pub fn quiet(&self, call: &'static str) {
         self.drain(call);
         // Pairs with the same fence on other PEs: of two that each put, quiet and get, one sees the other's put.
-        fence(SeqCst);
+        full_fence();
     }
 
     /// Completes what went through the network. That is enough before a synchronization, which
