@@ -89,7 +89,7 @@ fn a_title_stays_text_in_the_plot_and_the_json() {
     let plot = roxmltree::Document::parse(&svg).unwrap();
     let texts: Vec<_> =
         plot.descendants().filter(|node| node.has_tag_name("text")).filter_map(|node| node.text()).collect();
-    for expected in [title.replace('\u{1}', " ").as_str(), "p", "put", "4 KiB"] {
+    for expected in [title.replace('\u{1}', " ").as_str(), "p", "put", "8 B", "2 MiB"] {
         assert!(texts.iter().any(|text| text.trim_end() == expected.trim_end()), "{expected} in {texts:?}");
     }
     assert!(!svg.contains("NaN") && !svg.contains("inf"), "{svg}");
