@@ -137,6 +137,7 @@ pub unsafe fn clear(context: &Context, call: &'static str, at: usize, width: Wid
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
+    use std::cell::Cell;
     use std::collections::VecDeque;
 
     #[test]
