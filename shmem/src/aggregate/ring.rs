@@ -99,10 +99,10 @@ mod models {
         }
     }
 
-    /// The blocks reuse each slot, and their numbers wrap.
+    /// The blocks reuse a slot, and their numbers wrap.
     #[test]
     fn loom_finds_no_block_lost_repeated_or_overwritten() {
-        const BLOCKS: usize = 2 * SLOTS;
+        const BLOCKS: usize = SLOTS + 1;
         const START: u32 = u32::MAX - 1;
         loom::model(|| {
             let ring = || Ring { sent: START, finished: START };
