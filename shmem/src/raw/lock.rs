@@ -11,6 +11,7 @@ use scoll::Site;
 use spml::wait::{self, WaitKind};
 use spml::{Context, activity};
 use std::ptr;
+use std::time::{Duration, Instant};
 
 /// The arithmetic of a lock's word. `word` applies an atomic to it, and returns the old value.
 #[derive(Clone, Copy)]
@@ -46,12 +47,13 @@ impl Tickets {
         }
     }
 
+    /// `wait` gets a function that says how many are still ahead, and returns when none is.
     #[inline(always)]
-    fn acquire(self, word: impl Fn(Amo) -> u64, wait: impl FnOnce(&mut dyn FnMut() -> bool)) {
+    fn acquire(self, word: impl Fn(Amo) -> u64, wait: impl FnOnce(&dyn Fn() -> u64)) {
         let drawn = word(self.add(1));
         self.wrap(drawn, &word);
         if self.ahead(drawn, drawn) > 0 {
-            wait(&mut || self.ahead(drawn, word(self.read())) == 0);
+            wait(&|| self.ahead(drawn, word(self.read())));
         }
     }
 
@@ -70,11 +72,13 @@ impl Tickets {
     }
 }
 
-/// Spreads locks over the PEs, so that an array of them has no hot spot.
+/// The least time in which a lock passes from one holder to the next over a network.
+const HANDOVER: Duration = Duration::from_micros(2);
+
+/// Deals the words of symmetric memory round the PEs, so that an array of locks has no hot spot.
 #[inline(always)]
-fn home(context: &Context, at: usize) -> usize {
-    let hash = (at as u32 / 4).wrapping_mul(0x9e37_79b9);
-    ((u64::from(hash) * context.members().len() as u64) >> 32) as usize
+fn home(context: &Context, at: usize, width: Width) -> usize {
+    ((at / width.bytes()) as u32 % context.members().len() as u32) as usize
 }
 
 /// Takes the lock at offset `at`, after those who asked earlier.
@@ -87,7 +91,7 @@ fn home(context: &Context, at: usize) -> usize {
 /// If the word is too narrow to count the job's PEs.
 #[inline(always)]
 pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
-    let (tickets, pe) = (Tickets(width), home(context, at));
+    let (tickets, pe) = (Tickets(width), home(context, at, width));
     let limit = tickets.period() - 1;
     assert!(
         (context.members().len() as u64) < limit,
@@ -98,7 +102,18 @@ pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
     let word = |amo| unsafe { context.fetch(site.name, at, amo, pe) };
     let describe = || format!("{} on {}{}", site.name, address::describe(context.fabric(), at), site.place());
     activity::during(site.name, Some(pe), width.bytes(), || {
-        tickets.acquire(word, |served| wait::described(Some(WaitKind::Collective), &describe, served));
+        tickets.acquire(word, |ahead| {
+            // A waiter far back in the queue asks a distant home seldom, so that thousands do not swamp it.
+            let (distant, mut quiet_until) = (context.fabric().window(pe).is_none(), None);
+            wait::described(Some(WaitKind::Collective), &describe, || {
+                if quiet_until.is_some_and(|time| Instant::now() < time) {
+                    return false;
+                }
+                let ahead = ahead() as u32;
+                quiet_until = (distant && ahead > 1).then(|| Instant::now() + HANDOVER * ahead);
+                ahead == 0
+            });
+        });
     });
 }
 
@@ -108,7 +123,7 @@ pub unsafe fn set(context: &Context, site: Site, at: usize, width: Width) {
 /// As for [`set`].
 #[inline]
 pub unsafe fn test(context: &Context, call: &'static str, at: usize, width: Width) -> bool {
-    let pe = home(context, at);
+    let pe = home(context, at, width);
     // SAFETY: the caller's promise.
     let word = |amo| unsafe { context.fetch(call, at, amo, pe) };
     relax_unless(activity::during(call, Some(pe), width.bytes(), || Tickets(width).try_acquire(word)))
@@ -120,7 +135,7 @@ pub unsafe fn test(context: &Context, call: &'static str, at: usize, width: Widt
 /// As for [`set`].
 #[inline(always)]
 pub unsafe fn clear(context: &Context, call: &'static str, at: usize, width: Width) {
-    let pe = home(context, at);
+    let pe = home(context, at, width);
     activity::during(call, Some(pe), width.bytes(), || {
         context.drain(call);
         // Earlier stores must be in memory before a NIC releases the lock for this PE.
@@ -148,7 +163,7 @@ mod tests {
             assert!(tickets.try_acquire(word));
             for _ in 0..turn % 4 {
                 queue.push_back(state.get());
-                tickets.acquire(word, |served| assert!(!served()));
+                tickets.acquire(word, |ahead| assert_eq!(ahead(), queue.len() as u64));
             }
             while let Some(drawn) = queue.pop_front() {
                 assert_eq!(tickets.ahead(drawn, state.get()), 1);
@@ -176,8 +191,8 @@ mod models {
             let hold = |(lock, count): &(AtomicU32, UnsafeCell<u32>)| {
                 let (tickets, word) = (Tickets(Width::W32), |amo: Amo| amo.execute_in_model(lock));
                 if !tickets.try_acquire(word) {
-                    tickets.acquire(word, |served| {
-                        while !served() {
+                    tickets.acquire(word, |ahead| {
+                        while ahead() > 0 {
                             loom::thread::yield_now();
                         }
                     });
