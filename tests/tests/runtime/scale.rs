@@ -2,6 +2,9 @@
 
 use oxshmem_tests::{Layout, process};
 use shmem::{Cmp, Signal};
+use std::alloc::{self, GlobalAlloc, System};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Passes a token round a ring and reduces. Returns the most launcher calls and sockets of any PE.
 fn costs(n_pes: usize, node_size: usize) -> Option<[usize; 2]> {
@@ -34,4 +37,44 @@ fn launcher_calls_are_constant_and_connections_logarithmic() {
         // Each doubling of the job may add a peer in each direction, and one in the control tree.
         assert!(sockets <= few_sockets + 3 * (128_usize / 4).ilog2() as usize, "{costs:?}");
     }
+}
+
+/// Counts the bytes that this process has allocated.
+struct Counting(AtomicUsize);
+
+#[global_allocator]
+static ALLOCATED: Counting = Counting(AtomicUsize::new(0));
+
+// SAFETY: it only passes the calls on.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: alloc::Layout) -> *mut u8 {
+        self.0.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: alloc::Layout) {
+        self.0.fetch_sub(layout.size(), Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// The bytes that a PE holds after init. A peer's first message may have come already, so they are those
+/// of the PE that holds least.
+fn bytes_after_init(n_pes: usize) -> Option<usize> {
+    let outcome = Layout::Tcp(8).job(n_pes).outcome(|world| {
+        println!("bytes {}", world.min(ALLOCATED.0.load(Relaxed)));
+        Ok(())
+    })?;
+    assert_eq!(outcome.status, 0, "{outcome}");
+    outcome.stdout.lines().find_map(|line| line.strip_prefix("bytes ")?.parse().ok())
+}
+
+#[test]
+fn tables_for_a_hundred_thousand_pes_would_fit_in_16_mib() {
+    let [small, large] = [32, 128].map(bytes_after_init).map(Option::unwrap);
+    let each = (large - small).div_ceil(128 - 32);
+    println!("{large} bytes at 128 PEs, and {each} for each further PE");
+    assert!(each > 0 && large + 100_000 * each < 16 << 20);
 }
