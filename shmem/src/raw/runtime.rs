@@ -140,6 +140,7 @@ fn uninitialized(call: &'static str) -> ! {
 }
 
 impl Runtime {
+    #[allow(clippy::arc_with_non_send_sync, reason = "the safe API moves handles to teams between threads")]
     fn start(language: Language) -> Result<Runtime> {
         let config = Config::from_env()?;
         let fabric = status::starting_threads(|| {

@@ -82,8 +82,8 @@ impl<T: Copy, const N: usize> Consumer<T, N> {
         let ring = &*self.0;
         let (first, pushed) = (ring.taken.load(Relaxed), ring.pushed.load(Acquire));
         let mut next = first;
-        // SAFETY: the producer has filled the slots up to `pushed`, and has handed them over.
         while next != pushed
+            // SAFETY: the producer has filled the slots up to `pushed`, and has handed them over.
             && ring.slots[next % N].with_mut(|slot| take(unsafe { (*slot).assume_init_ref() }))
         {
             next = next.wrapping_add(1);
