@@ -154,17 +154,29 @@ pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
     // Each arm is the same loop, compiled for one size of block.
     #[inline(always)]
     unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize, align: usize) {
-        // SAFETY: the promise made to `strided`, which has checked any `align` above 1.
-        let copy = |index: usize| unsafe {
-            let (dest, source) = (dest.add(index * strides.dest), source.add(index * strides.source));
-            std::hint::assert_unchecked(dest.addr().is_multiple_of(align));
-            std::hint::assert_unchecked(source.addr().is_multiple_of(align));
-            bytes(dest, source, block)
+        let (mut dest, mut source) = (dest, source);
+        let mut copy = {
+            #[inline(always)]
+            || {
+                // SAFETY: the promise made to `strided`, which has checked any `align` above 1.
+                unsafe {
+                    std::hint::assert_unchecked(dest.addr().is_multiple_of(align));
+                    std::hint::assert_unchecked(source.addr().is_multiple_of(align));
+                    bytes(dest, source, block);
+                }
+                (dest, source) = (dest.wrapping_add(strides.dest), source.wrapping_add(strides.source));
+            }
         };
         // The compiler does not unroll volatile accesses.
-        let fours = strides.count / 4 * 4;
-        (0..fours).step_by(4).for_each(|first| (first..first + 4).for_each(copy));
-        (fours..strides.count).for_each(copy);
+        for _ in 0..strides.count / 4 {
+            copy();
+            copy();
+            copy();
+            copy();
+        }
+        for _ in 0..strides.count % 4 {
+            copy();
+        }
     }
     // SAFETY: the caller's promise.
     unsafe {
