@@ -15,7 +15,7 @@ mixed) SHMEM_NODE_SIZE=2 ;;
 tcp) ;;
 verbs)
     soak=$(cargo test --profile emulated -p oxshmem-tests --test soak --no-run \
-        --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
+        --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' | grep /soak-)
     # Every PE runs the binary afresh, which is much quicker from the guest's own memory.
     # shellcheck disable=SC2016
     SHMEM_NETWORK=verbs RXE_VM_TIMEOUT=${RXE_VM_TIMEOUT-14400} exec rigs/rxe-vm.sh \

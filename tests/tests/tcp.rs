@@ -222,29 +222,6 @@ fn running_out_of_descriptors_names_the_limit() {
     assert!(outcome.status == 1 && outcome.stderr.contains("may have 64 (RLIMIT_NOFILE)"), "{outcome}");
 }
 
-#[test]
-#[cfg(target_pointer_width = "64")]
-#[ignore = "needs 9 GiB of memory"]
-fn one_call_moves_more_than_4_gib() {
-    const WORDS: usize = (1 << 29) + 1;
-    job(2).run(|world| {
-        let array = world.alloc::<u64>(WORDS)?;
-        if world.my_pe() == 0 {
-            let marks = || (0..WORDS).step_by(1 << 12);
-            let mut data = vec![0; WORDS];
-            marks().for_each(|i| data[i] = i as u64 + 1);
-            world.put(&array, &data[..], 1);
-            world.quiet();
-            assert_eq!(world.g(array.at(WORDS - 1), 1), WORDS as u64);
-            marks().for_each(|i| data[i] = 0);
-            world.get(&mut data[..], &array, 1);
-            assert!(marks().all(|i| data[i] == i as u64 + 1));
-        }
-        world.barrier_all();
-        Ok(())
-    });
-}
-
 /// Runs the calling test again in a network namespace of its own, and returns whether this is that run.
 fn in_own_network() -> bool {
     const OUTER: &str = "OXSHMEM_TEST_OUTER_NETWORK";

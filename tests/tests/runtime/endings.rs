@@ -5,7 +5,7 @@
 use crate::assert_says;
 use oxshmem_tests::{Layout, noise, process};
 use shmem::testing::{Job, Outcome};
-use shmem::{Cmp, Error, Result, World};
+use shmem::{Cmp, Error, World};
 use std::time::Duration;
 use std::{env, fs, hint, thread};
 
@@ -17,7 +17,7 @@ fn has_foreign_launcher() -> bool {
 
 /// `culprit` calls `end`, while the others wait, compute, transfer and queue for a lock. The job must be over
 /// within a second, or two under a launcher that leaves the ending to the PEs.
-fn ended_by(job: Job, culprit: usize, end: fn(&World) -> Result<()>) -> Option<Outcome> {
+fn ended_by(job: Job, culprit: usize, end: impl FnOnce(&World)) -> Option<Outcome> {
     let outcome = job.env("RUST_BACKTRACE", "0").outcome(|world| {
         process::announce();
         let (data, lock, role) =
@@ -29,7 +29,7 @@ fn ended_by(job: Job, culprit: usize, end: fn(&World) -> Result<()>) -> Option<O
             0 => {
                 world.wait_until(data.at(1), Cmp::Ne, 0);
                 eprintln!("ends at {}", process::now().as_millis());
-                end(world).map_err(|error| shmem::raw::fail(&error.to_string()))
+                end(world);
             }
             1 => loop {
                 hint::black_box(data.at(0).read());
@@ -39,9 +39,10 @@ fn ended_by(job: Job, culprit: usize, end: fn(&World) -> Result<()>) -> Option<O
                 world.put(&data, &noise::<u64>(1, data.len()), culprit);
                 world.atomic_fetch_inc(data.at(0), culprit);
             },
-            3 => Ok(drop(lock.lock())),
-            _ => Ok(world.barrier_all()),
+            3 => drop(lock.lock()),
+            _ => world.barrier_all(),
         }
+        Ok(())
     })?;
     let start = outcome.stderr.lines().find_map(|line| line.strip_prefix("ends at ")?.parse().ok());
     let took = process::now() - Duration::from_millis(start.unwrap_or_else(|| panic!("{outcome}")));
@@ -52,11 +53,8 @@ fn ended_by(job: Job, culprit: usize, end: fn(&World) -> Result<()>) -> Option<O
 
 #[test]
 fn global_exit_keeps_its_status_and_flushes_every_pe() {
-    let ends: [(usize, i32, fn(&World) -> _); 2] =
-        [(0, 0, |w| w.global_exit(0)), (3, 42, |w| w.global_exit(42))];
-    for (job, (culprit, status, end)) in Layout::jobs(PES).flat_map(|job| ends.map(|end| (job.clone(), end)))
-    {
-        let Some(outcome) = ended_by(job, culprit, end) else { continue };
+    for (job, culprit, status) in Layout::jobs(PES).flat_map(|job| [(job.clone(), 0, 0), (job, 3, 42)]) {
+        let Some(outcome) = ended_by(job, culprit, |world| world.global_exit(status)) else { continue };
         assert!(outcome.status == status && !outcome.stderr.contains("oxshmem"), "{outcome}");
         assert_eq!(outcome.stdout.matches("[unflushed]").count(), PES, "{outcome}");
     }
@@ -67,7 +65,7 @@ fn a_panic_on_any_thread_ends_the_job_and_names_the_pe() {
     for job in Layout::jobs(PES) {
         let outcome = ended_by(job.clone(), 2, |_| panic!("the mesh is torn"));
         assert_says(outcome.as_ref(), 101, &["PE 2 on ", file!(), "the mesh is torn"]);
-        let outcome = ended_by(job, 0, |_| Ok(thread::spawn(|| panic!("in a worker")).join().unwrap_or(())));
+        let outcome = ended_by(job, 0, |_| drop(thread::spawn(|| panic!("in a worker")).join()));
         assert_says(outcome.as_ref(), 101, &["PE 0 on ", "in a worker"]);
     }
 }
@@ -77,7 +75,7 @@ fn an_error_or_a_failing_exit_ends_the_job_and_names_the_pe() {
     for job in Layout::jobs(PES) {
         let outcome = job.clone().outcome(|world| match world.my_pe() {
             4 => Err(Error::Other("no input".into())),
-            _ => Ok(world.barrier_all()),
+            _ => world.alloc::<u8>(1).map(drop),
         });
         assert_says(outcome.as_ref(), 1, &["PE 4 on ", "no input"]);
         let outcome = ended_by(job, 1, |_| std::process::exit(9));
@@ -115,7 +113,8 @@ fn the_runtime_starts_again_with_an_empty_heap() {
                 drop(world);
                 assert!(!shmem::raw::is_initialized());
             }
-            Ok(println!("three rounds"))
+            println!("three rounds");
+            Ok(())
         });
         let Some(outcome) = outcome else { continue };
         assert!(outcome.status == 0 && outcome.stdout.matches("three rounds").count() == 3, "{outcome}");

@@ -19,7 +19,8 @@ fn costs(n_pes: usize, node_size: usize) -> Option<[usize; 2]> {
 
         let sockets = process::descriptors().iter().filter(|what| what.starts_with("socket:")).count();
         let most = [shmem::raw::context("test").fabric().pmi_calls(), sockets].map(|mine| world.max(mine));
-        Ok(println!("costs {} {}", most[0], most[1]))
+        println!("costs {} {}", most[0], most[1]);
+        Ok(())
     })?;
     assert_eq!((outcome.status, outcome.stdout.matches("costs ").count()), (0, n_pes), "{outcome}");
     let (calls, sockets) =

@@ -69,7 +69,7 @@ fn jobs_with_traffic_up_to_the_end_exit_cleanly() {
 fn jobs_with_a_pe_killed_at_a_random_moment_end() {
     // The moments are spread over twice the time that start-up takes here.
     let start = Instant::now();
-    jobs(1).next().unwrap().0.run(|world| Ok(world.barrier_all()));
+    jobs(1).next().unwrap().0.run(|_| Ok(()));
     let span = start.elapsed() * 2;
 
     let (mut while_starting, mut while_running) = (0, 0);

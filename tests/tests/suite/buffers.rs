@@ -11,10 +11,10 @@ pub enum Place {
     /// Odd members have an ordinary source, and even ones an ordinary dest.
     Mixed,
     /// Dest and source are the same symmetric memory.
-    InPlace,
+    Aliased,
 }
 
-pub const PLACES: [Place; 4] = [Place::Ordinary, Place::Symmetric, Place::Mixed, Place::InPlace];
+pub const PLACES: [Place; 4] = [Place::Ordinary, Place::Symmetric, Place::Mixed, Place::Aliased];
 
 /// The bytes that a node's members can show each other in one step.
 pub const STAGE: usize = if usize::BITS == 64 { 128 << 10 } else { 64 << 10 };
@@ -54,7 +54,7 @@ impl Place {
         let odd = team.my_pe() % 2 == 1;
         match self {
             Place::Ordinary => (false, false),
-            Place::Symmetric | Place::InPlace => (true, true),
+            Place::Symmetric | Place::Aliased => (true, true),
             Place::Mixed => (odd, !odd),
         }
     }
@@ -73,7 +73,7 @@ macro_rules! assert_collective {
         let (case, end) = ((stringify!($call), place, input.len()), expected.len() + 1);
         let mut ordinary = noise(77, end + 1);
         let wanted = [&ordinary[..1], expected, &ordinary[end..]].concat();
-        let (symmetric, in_place) = ($room.dest.slice(..=end), place == crate::buffers::Place::InPlace);
+        let (symmetric, in_place) = ($room.dest.slice(..=end), place == crate::buffers::Place::Aliased);
         let shared = if in_place { symmetric.slice(1 + $offset..) } else { $room.source.slice(1..) };
         let shared = shared.slice(..input.len());
         symmetric.copy_from(&ordinary);

@@ -24,7 +24,7 @@ fn barriers_hold_everyone(world: &World) -> Result<()> {
 
 /// Every length with symmetric buffers, and with one other kind in turn.
 fn cases(divisors: &[usize]) -> impl Iterator<Item = (usize, Place)> + use<> {
-    let others = [Place::Ordinary, Place::InPlace, Place::Mixed].into_iter().cycle();
+    let others = [Place::Ordinary, Place::Aliased, Place::Mixed].into_iter().cycle();
     lengths::<u8>(divisors)
         .into_iter()
         .zip(others)
