@@ -5,6 +5,7 @@
 
 use crate::activity;
 use crate::net::Transport;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -20,6 +21,18 @@ const YIELDING: Duration = Duration::from_millis(2);
 /// A sleep lasts this fraction of the wait so far, which bounds what oversleeping can add.
 const OVERSLEEP: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+/// A yield that lasts this long gave a whole time slice to something that does not yield back. PEs that
+/// went on yielding would never run at the same time, and each wait would cost a slice.
+const COSTLY_YIELD: Duration = Duration::from_micros(500);
+/// So for this long afterwards, waits do not yield.
+const CROWDED_FOR: Duration = Duration::from_millis(100);
+/// They spin for this long and then sleep, for which the scheduler does not penalise them.
+const CROWDED_SPINNING: Duration = Duration::from_micros(100);
+
+thread_local! {
+    static CROWDED_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 static SPIN_LIMIT: AtomicU32 = AtomicU32::new(0);
 static NETWORK: OnceLock<&'static dyn Transport> = OnceLock::new();
@@ -38,7 +51,7 @@ pub struct Sleeper {
     pub text: String,
 }
 
-/// The waits of this PE that have lasted some milliseconds.
+/// The waits of this PE that have lasted long enough to sleep.
 pub fn sleepers() -> MutexGuard<'static, Vec<Sleeper>> {
     SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -103,22 +116,37 @@ fn wait_long(kind: Option<WaitKind>, describe: &dyn Fn() -> String, done: &mut d
             break;
         }
         (turns, idle_turns) = (turns.wrapping_add(1), idle_turns.saturating_add(1));
-        // Most waits end within a few yields, and those need not read the clock.
-        let idle = (idle_turns > spins + 4).then(|| idle_since.get_or_insert_with(Instant::now).elapsed());
-        let sleep = idle.filter(|&idle| idle > YIELDING).map(|idle| (idle / OVERSLEEP).min(LONGEST_SLEEP));
+        let sleep = if idle_turns > spins { give_way(&mut idle_since) } else { None };
         // A PE that peers keep busy never sleeps, and must still be seen to wait.
         if sleep.is_some() || turns.is_multiple_of(1 << 12) {
             listing.get_or_insert_with(|| Listing::new(kind)).update(describe());
         }
-        match sleep {
-            Some(duration) => thread::sleep(duration),
-            None if idle_turns > spins => thread::yield_now(),
-            None => {}
+        if let Some(duration) = sleep {
+            thread::sleep(duration);
         }
     }
     if let Some(start) = start {
         activity::waited_since(start);
     }
+}
+
+/// Yields, spins, or says how long to sleep, in a wait on which nothing has happened since `idle_since`.
+#[inline]
+fn give_way(idle_since: &mut Option<Instant>) -> Option<Duration> {
+    let now = Instant::now();
+    let (idle, crowded) =
+        (now - *idle_since.get_or_insert(now), CROWDED_UNTIL.get().is_some_and(|until| now < until));
+    if idle > if crowded { CROWDED_SPINNING } else { YIELDING } {
+        return Some((idle / OVERSLEEP).min(LONGEST_SLEEP));
+    }
+    if !crowded {
+        thread::yield_now();
+        // With more PEs than cores, a long yield is only the others taking their turns.
+        if SPIN_LIMIT.load(Relaxed) > 0 && now.elapsed() > COSTLY_YIELD {
+            CROWDED_UNTIL.set(Some(Instant::now() + CROWDED_FOR));
+        }
+    }
+    None
 }
 
 /// A wait's entry in [`SLEEPERS`], by id.
