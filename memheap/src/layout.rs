@@ -28,7 +28,8 @@ impl Layout {
     /// The layout with a heap of at least `heap` bytes, and room for `globals`. `None` if no window
     /// can be that large.
     pub fn new(heap: usize, globals: usize) -> Option<Layout> {
-        let arena = (heap / 16).max(if usize::BITS == 64 { 128 * STEP } else { 4 * STEP });
+        // Where addresses are plentiful, teams may use as much memory as the heap may.
+        let arena = if usize::BITS == 64 { heap.max(128 * STEP) } else { (heap / 16).max(4 * STEP) };
         let [heap, arena, globals] =
             [heap.max(1), arena, globals].map(|len| len.checked_next_multiple_of(STEP));
         let layout = Layout { heap: heap?, arena: arena?, globals: globals? };
