@@ -5,8 +5,11 @@ use num_complex::Complex;
 
 use super::LongDouble;
 
-/// A way to reduce two elements to one. Reductions assume that it is associative.
-pub trait Operator<T: Pod> {
+/// Keeps a program's own code in [`Custom`], where reductions can tell it apart.
+pub trait Sealed {}
+
+/// A way to reduce two elements to one. Reductions assume that it is associative and commutative.
+pub trait Operator<T: Pod>: Sealed {
     /// The operator's name in messages, such as `"sum"`.
     const NAME: &'static str;
 
@@ -17,6 +20,8 @@ pub trait Operator<T: Pod> {
 /// A user's operator: a function of two elements.
 #[derive(Clone, Copy, Debug)]
 pub struct Custom<F>(pub F);
+
+impl<F> Sealed for Custom<F> {}
 
 impl<T: Pod, F: Fn(T, T) -> T> Operator<T> for Custom<F> {
     const NAME: &'static str = "custom";
@@ -32,6 +37,7 @@ macro_rules! operators {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $op;
+        impl Sealed for $op {}
         $(operators!(@row $op $name $types $rule);)+
     )+};
     (@row $op:ident $name:literal integers $rule:expr) => {

@@ -5,7 +5,11 @@ use crate::op::{Operator, combine};
 use bytemuck::Pod;
 use spml::copy;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ptr;
+
+/// The most bytes that a program's own operator is given at once, and so the largest element.
+const PIECE: usize = 4 << 10;
 
 /// An operator and the type that it applies to. The operator must be associative and commutative.
 pub struct Reduction<'a> {
@@ -22,19 +26,7 @@ impl<'a> Reduction<'a> {
     /// `operator`, on elements of type `T`.
     #[inline(always)]
     pub fn new<T: Pod, O: Operator<T>>(operator: &'a O) -> Reduction<'a> {
-        const { assert!(size_of::<T>() > 0 && size_of::<T>() <= 4 << 10, "an element has 1 byte to 4 KiB") };
-        unsafe fn kernel<T: Pod, O: Operator<T>>(
-            operator: *const (),
-            dest: *mut u8,
-            a: *const u8,
-            b: *const u8,
-            len: usize,
-        ) {
-            // SAFETY: `operator` is the borrowed `O`, and `Reduction::fold` has `combine`'s contract.
-            unsafe {
-                combine::<T, O>(&*operator.cast(), dest.cast(), a.cast(), b.cast(), len / size_of::<T>())
-            };
-        }
+        const { assert!(size_of::<T>() > 0 && size_of::<T>() <= PIECE, "an element has 1 byte to 4 KiB") };
         Reduction {
             size: size_of::<T>(),
             element: Element::of::<T>(),
@@ -83,5 +75,35 @@ impl<'a> Reduction<'a> {
         let (dest, len) = (total.as_mut_ptr(), total.len());
         // SAFETY: the slicing checks the length, and the borrows keep the two apart.
         unsafe { self.fold(dest, [other[..len].as_ptr(), dest].into_iter(), len) };
+    }
+}
+
+/// [`combine`] on `len` bytes, where `operator` points to an `O`.
+///
+/// Symmetric operands may change meanwhile. A built-in operator only computes on them and stores the
+/// result, behind this function's pointer. A program's own may branch on them, so it gets private copies.
+unsafe fn kernel<T: Pod, O: Operator<T>>(
+    operator: *const (),
+    dest: *mut u8,
+    a: *const u8,
+    b: *const u8,
+    len: usize,
+) {
+    // SAFETY: `Reduction::fold` has `combine`'s contract, and each copy is filled before it is read.
+    unsafe {
+        let apply = |dest: *mut u8, a: *const u8, b: *const u8, len: usize| {
+            combine::<T, O>(&*operator.cast(), dest.cast(), a.cast(), b.cast(), len / size_of::<T>());
+        };
+        if operator_code(O::NAME) != 0 {
+            return apply(dest, a, b, len);
+        }
+        let mut copies = [MaybeUninit::<[u8; PIECE]>::uninit(); 2];
+        let ([left, right], piece) =
+            (copies.each_mut().map(|copy| copy.as_mut_ptr().cast()), PIECE / size_of::<T>() * size_of::<T>());
+        for (at, len) in (0..len).step_by(piece).map(|at| (at, piece.min(len - at))) {
+            copy::bytes(left, a.add(at), len);
+            copy::bytes(right, b.add(at), len);
+            apply(dest.add(at), left, right, len);
+        }
     }
 }
