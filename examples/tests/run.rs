@@ -76,6 +76,24 @@ fn bfs_reads_edge_lists_as_they_are_saved_and_names_a_bad_line() {
     }
 }
 
+/// The kernel reports the peak of the largest process, code included. An emulator would count too.
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
+fn an_idle_pe_stays_under_8_mib() {
+    for node_size in ["3", "1"] {
+        let variables = [("SHMEM_NPES", "3"), ("SHMEM_NODE_SIZE", node_size), ("SHMEM_NETWORK", "tcp")];
+        let pid = with_timeout(path_of("hello")).envs(variables).spawn().unwrap().id().cast_signed();
+        // SAFETY: any bytes are an `rusage`, and the call only fills that and the status.
+        let (status, peak) = unsafe {
+            let (mut status, mut usage) = (-1, std::mem::zeroed());
+            assert_eq!(libc::wait4(pid, &mut status, 0, &mut usage), pid);
+            (status, usage.ru_maxrss)
+        };
+        println!("{peak} KiB at most");
+        assert!(status == 0 && (1..8 << 10).contains(&peak), "status {status}, {peak} KiB");
+    }
+}
+
 #[test]
 #[ignore = "builds the last commit from scratch, with crates from the registry"]
 fn a_new_crate_that_depends_on_the_repository_runs_hello() {

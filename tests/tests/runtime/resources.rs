@@ -7,20 +7,20 @@ use std::fs;
 /// A gigabyte, where there are addresses for it.
 const LARGE: usize = if usize::BITS == 64 { 1 << 30 } else { 1 << 28 };
 
+/// This counts data alone: most of the code in this process is the tests'. `examples/tests` counts a whole PE.
 #[test]
 fn an_idle_pe_is_small_and_unused_heap_costs_nothing() {
     for job in Layout::jobs(3) {
         job.run(|world| {
             world.barrier_all();
-            let (idle, shared) = (process::kib("VmRSS"), process::kib("RssShmem"));
-            println!("an idle PE has {idle} KiB");
-            assert!(idle < 8 << 10, "{idle} KiB");
+            let data = || process::kib("RssAnon") + process::kib("RssShmem");
+            let idle = data();
+            assert!(idle < 2 << 10, "{idle} KiB");
             let array = world.alloc::<u8>(LARGE)?;
             world.p(array.at(LARGE - 1), 1, (world.my_pe() + 1) % 3);
             world.barrier_all();
             assert_eq!(array.at(LARGE - 1).read(), 1);
-            let (now, growth) = (process::kib("VmRSS"), process::kib("RssShmem") - shared);
-            assert!(growth < 256 && now < idle + 1024, "{growth} KiB shared, {idle} then {now} KiB in all");
+            assert!(data() < idle + 256, "{idle} KiB, then {}", data());
             process::assert_shares_no_named_memory();
             Ok(())
         });

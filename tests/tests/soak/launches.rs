@@ -91,11 +91,11 @@ fn jobs_with_a_pe_killed_at_a_random_moment_end() {
             })
         });
         let Some(outcome) = outcome else { continue };
-        let named = outcome.stderr.contains(&format!("PE {victim} was killed by SIGKILL"));
-        assert!(
-            outcome.status == 137 && named && outcome.stderr.lines().count() == 1,
-            "{delay:?}: {outcome}"
-        );
+        // A process that holds RDMA resources can be so slow to die that its peers report it first.
+        let says = |status, text: String| outcome.status == status && outcome.stderr.contains(&text);
+        let named = says(137, format!("PE {victim} was killed by SIGKILL"))
+            || says(1, format!("PE {victim} on ")) && outcome.stderr.contains(" is lost: ");
+        assert!(named && outcome.stderr.lines().count() == 1, "{delay:?}: {outcome}");
         assert!(process::assert_gone(&outcome.stdout, Duration::ZERO) > 0);
         *if outcome.stdout.contains("running\n") { &mut while_running } else { &mut while_starting } += 1;
     }
