@@ -102,7 +102,8 @@ structs! {
         post_srq_recv: Option<PostSrqRecv>,
         _unused_2[at offset_of!(Theirs, _compat_create_qp), 4 * size_of::<usize>()]: [usize; 4],
         post_send: Option<PostSend>,
-    } "start";
+        _unused_3[at offset_of!(Theirs, post_recv), 6 * size_of::<usize>()]: [usize; 6],
+    };
     ibv_device_attr {
         fw_ver: [c_char; 64], node_guid: u64, sys_image_guid: u64, max_mr_size: u64, page_size_cap: u64,
         vendor_id: u32, vendor_part_id: u32, hw_ver: u32, max_qp: c_int, max_qp_wr: c_int,
