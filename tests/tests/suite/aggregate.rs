@@ -159,7 +159,10 @@ fn misuse_ends_the_job_with_a_message() {
     ];
     for (program, message) in cases {
         if let Some(outcome) = Job::new(2).outcome(program) {
-            assert!(outcome.status != 0 && outcome.stderr.contains(message), "no {message:?} in {outcome}");
+            assert!(
+                [1, 101].contains(&outcome.status) && outcome.stderr.contains(message),
+                "no {message:?} in {outcome}"
+            );
         }
     }
 }
