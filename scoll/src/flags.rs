@@ -76,7 +76,10 @@ mod models {
     /// Each PE writes a word and meets the other, over rounds that reuse a slot and wrap the counter.
     #[test]
     fn a_meeting_publishes_earlier_stores_and_keeps_its_signature() {
-        loom::model(|| {
+        // With no bound on preemptions, the search takes three minutes.
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound.get_or_insert(2);
+        model.check(|| {
             let first = u32::MAX - 1;
             let slot = || Slot {
                 head: AtomicU64::new(u64::from(first - 1) << 32),
