@@ -14,7 +14,7 @@ pub unsafe trait Medium {
     /// This PE.
     fn my_pe(&self) -> usize;
 
-    /// A number that the PEs which share memory with `pe` have in common.
+    /// The node of `pe`: a number, below the job's size, that the PEs which share memory have in common.
     fn node_of(&self, pe: usize) -> usize;
 
     /// The window of a PE of this node.

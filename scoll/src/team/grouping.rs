@@ -1,7 +1,6 @@
 //! The members of a team, grouped by node.
 
 use spml::Members;
-use std::collections::HashMap;
 
 /// The nodes of a team that has several, in the order of their first members, who are their leaders.
 pub(crate) struct Grouping {
@@ -22,10 +21,13 @@ impl Grouping {
         if members.iter().all(|pe| node_of(pe) == node_of(my_pe)) {
             return None;
         }
-        let mut numbers = HashMap::new();
+        // The job numbers its nodes from zero, so a table can renumber those of the team.
+        let (mut numbers, mut count) = (vec![None; members.iter().map(&node_of).max()? + 1], 0);
         let mut number = |pe| {
-            let unused = numbers.len();
-            *numbers.entry(node_of(pe)).or_insert(unused)
+            *numbers[node_of(pe)].get_or_insert_with(|| {
+                count += 1;
+                count - 1
+            })
         };
         let nodes: Vec<usize> = members.iter().map(&mut number).collect();
         let mut ranks: Box<[u32]> = (0..).take(members.len()).collect();
