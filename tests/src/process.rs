@@ -1,6 +1,11 @@
 //! What a process holds, and what it leaves behind.
 
+use shmem::testing::Job;
+use std::io::Read;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
 use std::process::{self, Command, Output};
+use std::sync::mpsc;
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, fs, thread};
 
@@ -45,6 +50,57 @@ pub fn assert_gone(output: &str, grace: Duration) -> usize {
         }
     }
     pids.len()
+}
+
+/// Finds out when the last PE of a job ended, whenever its launcher returns.
+pub struct Vigil {
+    path: PathBuf,
+    exits: mpsc::Receiver<Duration>,
+}
+
+impl Vigil {
+    const PATH: &str = "OXSHMEM_TEST_VIGIL";
+
+    /// Starts to listen, unless this process is itself a PE.
+    #[allow(clippy::new_without_default, reason = "it opens a socket")]
+    pub fn new() -> Vigil {
+        let path = env::temp_dir().join(format!("oxshmem-vigil-{}-{}", process::id(), now().as_nanos()));
+        let (report, exits) = mpsc::channel();
+        if env::var_os(Self::PATH).is_none() {
+            let listener = UnixListener::bind(&path).unwrap();
+            // A PE says nothing, so each read lasts until its process ends.
+            thread::spawn(move || {
+                listener
+                    .incoming()
+                    .try_for_each(|pe| report.send(pe.unwrap().read(&mut [0]).map(|_| now()).unwrap()))
+            });
+        }
+        Vigil { path, exits }
+    }
+
+    /// Tells the PEs of `job` where to [attend](Vigil::attend).
+    pub fn over(&self, job: Job) -> Job {
+        job.env(Self::PATH, self.path.to_str().unwrap())
+    }
+
+    /// Makes this PE count.
+    pub fn attend() {
+        std::mem::forget(UnixStream::connect(env::var_os(Self::PATH).unwrap()).unwrap());
+    }
+
+    /// When the last of `n_pes` ended.
+    pub fn last_exit(&self, n_pes: usize) -> Duration {
+        (0..n_pes)
+            .map(|_| self.exits.recv_timeout(Duration::from_secs(5)).expect("each PE ends"))
+            .max()
+            .unwrap()
+    }
+}
+
+impl Drop for Vigil {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
 }
 
 /// The time, in a form that processes can compare.

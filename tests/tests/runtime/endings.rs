@@ -16,10 +16,13 @@ fn has_foreign_launcher() -> bool {
 }
 
 /// `culprit` calls `end`, while the others wait, compute, transfer and queue for a lock. The job must be over
-/// within a second, or two under a launcher that leaves the ending to the PEs.
+/// within a second. Under another launcher, every PE must be gone within two. That launcher's own exit does
+/// not count: Open MPI's sleeps for up to two seconds between the signals that it sends to dead processes.
 fn ended_by(job: Job, culprit: usize, end: impl FnOnce(&World)) -> Option<Outcome> {
-    let outcome = job.env("RUST_BACKTRACE", "0").outcome(|world| {
+    let vigil = process::Vigil::new();
+    let outcome = vigil.over(job).env("RUST_BACKTRACE", "0").outcome(|world| {
         process::announce();
+        process::Vigil::attend();
         let (data, lock, role) =
             (world.alloc::<u64>(50_000)?, world.new_lock()?, (world.my_pe() + PES - culprit) % PES);
         let _guard = (role == 0).then(|| lock.lock());
@@ -45,7 +48,8 @@ fn ended_by(job: Job, culprit: usize, end: impl FnOnce(&World)) -> Option<Outcom
         Ok(())
     })?;
     let start = outcome.stderr.lines().find_map(|line| line.strip_prefix("ends at ")?.parse().ok());
-    let took = process::now() - Duration::from_millis(start.unwrap_or_else(|| panic!("{outcome}")));
+    let over = if has_foreign_launcher() { vigil.last_exit(PES) } else { process::now() };
+    let took = over - Duration::from_millis(start.unwrap_or_else(|| panic!("{outcome}")));
     assert!(took < Duration::from_secs(1 + u64::from(has_foreign_launcher())), "took {took:?}: {outcome}");
     assert_eq!(process::assert_gone(&outcome.stdout.replace("[unflushed]", ""), Duration::from_secs(1)), PES);
     Some(outcome)
