@@ -2,7 +2,8 @@
 # Usage: verbs-suite.sh [--target TARGET] [TEST-FILTER...]
 # apt: what rxe-vm.sh needs; for i686-unknown-linux-gnu, what cross.sh needs too
 # Builds the tests, and runs them under Soft-RoCE: the verbs tests, then the job suite with every peer on
-# the network, then with two PEs to a node. RXE_VM_KERNEL picks the kernel.
+# the network, then with two PEs to a node, then the C program that calls every routine. RXE_VM_KERNEL
+# picks the kernel.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -37,24 +38,32 @@ if [ -n "$libraries" ] && [ ! -d "$libraries" ]; then
     mv -T "$work/lib" "$libraries"
 fi
 
+# build TEST CARGO-ARGS...: prints the path of a test binary.
 build() {
-    "${cargo[@]}" test --profile emulated -p oxshmem-tests --test "$1" --no-run \
-        --message-format json-render-diagnostics |
+    "${cargo[@]}" test --test "$@" --no-run --message-format json-render-diagnostics |
         sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' | grep "/$1-"
 }
-verbs=$(build verbs)
-suite=$(build suite)
+verbs=$(build verbs --profile emulated -p oxshmem-tests)
+suite=$(build suite --profile emulated -p oxshmem-tests)
+# Running it here leaves the library and the program built for the guest.
+c=$(build c --workspace)
+"${cargo[@]}" test --workspace --test c --quiet every_routine_gives
 
 # Every PE runs the binary afresh, which is much quicker from the guest's own memory.
 # shellcheck disable=SC2016
 rigs/rxe-vm.sh bash -ec '
     cp "$1" /dev/shm/verbs
     cp "$2" /dev/shm/suite
-    [ -z "$3" ] || export LD_LIBRARY_PATH=$3
-    shift 3
+    if [ -n "$3" ]; then
+        cp -R "$3" /dev/shm/lib # One test gives up root, and could not read the cache.
+        export LD_LIBRARY_PATH=/dev/shm/lib
+    fi
+    c=$4
+    shift 4
     /dev/shm/verbs --include-ignored --test-threads 1 "$@"
     for size in 1 2; do
         echo "SHMEM_NODE_SIZE=$size"
         SHMEM_NETWORK=verbs SHMEM_NODE_SIZE=$size /dev/shm/suite --test-threads 1 "$@"
     done
-' guest "$verbs" "$suite" "$libraries" "$@"
+    OXSHMEM_TEST_PREBUILT=1 SHMEM_NETWORK=verbs SHMEM_NODE_SIZE=1 "$c" every_routine_gives
+' guest "$verbs" "$suite" "$libraries" "$c" "$@"
