@@ -14,6 +14,8 @@ use crate::Strides;
 use bytemuck::Pod;
 use std::arch::asm;
 use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Hides a pointer's origin, and everything known about memory.
 #[inline(always)]
@@ -102,28 +104,28 @@ unsafe fn in_pieces(dest: *mut u8, source: *const u8, len: usize) {
     (0..len).step_by(piece).for_each(|at| unsafe { any(dest.add(at), source.add(at), piece.min(len - at)) });
 }
 
-/// A word at any address. The targets all move an unaligned word with one instruction.
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-struct Unaligned<T>(T);
-
+/// Moves a word, in one piece on each side where it is aligned.
 #[inline(always)]
 unsafe fn word<T: Pod>(dest: *mut u8, source: *const u8) {
-    // SAFETY: the caller vouches for the bytes, and the atomics are used only where they are aligned.
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Unaligned<T>(T);
+
+    // A 32-bit host needs an atomic to move 64 bits at once.
+    let (wide, aligned) =
+        (size_of::<T>() > size_of::<usize>(), |at: usize| at.is_multiple_of(size_of::<T>()));
+    // SAFETY: the caller vouches for the bytes, and each access has the alignment that it needs.
     unsafe {
-        if size_of::<T>() > size_of::<usize>() {
-            use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-            let (dest, source) = (dest.cast::<AtomicU64>(), source.cast::<AtomicU64>());
-            let value = match source.is_aligned() {
-                true => (*source).load(Relaxed),
-                false => source.cast::<Unaligned<u64>>().read_volatile().0,
-            };
-            return match dest.is_aligned() {
-                true => (*dest).store(value, Relaxed),
-                false => dest.cast::<Unaligned<u64>>().write_volatile(Unaligned(value)),
-            };
+        let value: T = match aligned(source.addr()) {
+            true if wide => bytemuck::cast((*source.cast::<AtomicU64>()).load(Relaxed)),
+            true => source.cast::<T>().read_volatile(),
+            false => source.cast::<Unaligned<T>>().read_volatile().0,
+        };
+        match aligned(dest.addr()) {
+            true if wide => (*dest.cast::<AtomicU64>()).store(bytemuck::cast(value), Relaxed),
+            true => dest.cast::<T>().write_volatile(value),
+            false => dest.cast::<Unaligned<T>>().write_volatile(Unaligned(value)),
         }
-        dest.cast::<Unaligned<T>>().write_volatile(source.cast::<Unaligned<T>>().read_volatile());
     }
 }
 
@@ -153,31 +155,13 @@ pub fn prefetch(address: *const u8) {
 pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
     // Each arm is the same loop, compiled for one size of block.
     #[inline(always)]
-    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize, align: usize) {
-        let (mut dest, mut source) = (dest, source);
-        let mut copy = {
-            #[inline(always)]
-            || {
-                // SAFETY: the promise made to `strided`, which has checked any `align` above 1.
-                unsafe {
-                    std::hint::assert_unchecked(dest.addr().is_multiple_of(align));
-                    std::hint::assert_unchecked(source.addr().is_multiple_of(align));
-                    bytes(dest, source, block);
-                }
-                (dest, source) = (dest.wrapping_add(strides.dest), source.wrapping_add(strides.source));
-            }
-        };
-        // The compiler does not unroll volatile accesses.
-        for _ in 0..strides.count / 4 {
-            copy();
-            copy();
-            copy();
-            copy();
-        }
-        for _ in 0..strides.count % 4 {
-            copy();
+    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize) {
+        for index in 0..strides.count {
+            // SAFETY: the promise made to `strided`.
+            unsafe { ptr::copy(source.add(index * strides.source), dest.add(index * strides.dest), block) };
         }
     }
+    let (dest, source) = (opaque(dest), opaque(source.cast_mut()));
     // SAFETY: the caller's promise.
     unsafe {
         match strides.block {
@@ -185,20 +169,15 @@ pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
             block if block == strides.dest && block == strides.source => {
                 bytes(dest, source, block * strides.count)
             }
-            1 => blocks(dest, source, strides, 1, 1),
-            2 => blocks(dest, source, strides, 2, 1),
-            4 => blocks(dest, source, strides, 4, 1),
-            // A 32-bit host would otherwise test the alignment of every word.
-            8 if usize::BITS < 64
-                && (dest.addr() | source.addr() | strides.dest | strides.source).is_multiple_of(8) =>
-            {
-                blocks(dest, source, strides, 8, 8)
-            }
-            8 => blocks(dest, source, strides, 8, 1),
-            16 => blocks(dest, source, strides, 16, 1),
-            block => blocks(dest, source, strides, block, 1),
+            1 => blocks(dest, source, strides, 1),
+            2 => blocks(dest, source, strides, 2),
+            4 => blocks(dest, source, strides, 4),
+            8 => blocks(dest, source, strides, 8),
+            16 => blocks(dest, source, strides, 16),
+            block => blocks(dest, source, strides, block),
         }
     }
+    opaque(dest);
 }
 
 #[cfg(test)]
