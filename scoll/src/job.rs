@@ -204,6 +204,10 @@ unsafe impl Medium for &'static Job {
         self.context.fabric().node_of(pe)
     }
 
+    fn shares_core(&self, pe: usize) -> bool {
+        self.context.fabric().shares_core(pe)
+    }
+
     fn window(&self, pe: usize) -> *mut u8 {
         self.window_of(pe)
     }

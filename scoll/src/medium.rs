@@ -17,6 +17,9 @@ pub unsafe trait Medium {
     /// The node of `pe`: a number, below the job's size, that the PEs which share memory have in common.
     fn node_of(&self, pe: usize) -> usize;
 
+    /// Whether `pe` usually takes turns with this PE on one core.
+    fn shares_core(&self, pe: usize) -> bool;
+
     /// The window of a PE of this node.
     fn window(&self, pe: usize) -> *mut u8;
 

@@ -5,6 +5,7 @@
 
 use crate::activity;
 use crate::net::Transport;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -35,6 +36,7 @@ thread_local! {
 }
 
 static SPIN_LIMIT: AtomicU32 = AtomicU32::new(0);
+static HOME_CORE: OnceLock<usize> = OnceLock::new();
 static NETWORK: OnceLock<&'static dyn Transport> = OnceLock::new();
 static SLEEPERS: Mutex<Vec<Sleeper>> = Mutex::new(Vec::new());
 
@@ -56,9 +58,13 @@ pub fn sleepers() -> MutexGuard<'static, Vec<Sleeper>> {
     SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// With more PEs than cores, the awaited PE may need this very core, so waits yield at once.
-pub(crate) fn configure(oversubscribed: bool, network: Option<&'static dyn Transport>) {
-    SPIN_LIMIT.store(if oversubscribed { 0 } else { SPINS }, Relaxed);
+/// With more PEs than cores, the awaited PE may need this very core, so waits yield at once. This PE
+/// then has a `home_core`, which deals the PEs out evenly.
+pub(crate) fn configure(home_core: Option<usize>, network: Option<&'static dyn Transport>) {
+    SPIN_LIMIT.store(if home_core.is_some() { 0 } else { SPINS }, Relaxed);
+    if let Some(core) = home_core {
+        HOME_CORE.get_or_init(|| core);
+    }
     if let Some(network) = network {
         NETWORK.get_or_init(|| network);
     }
@@ -77,6 +83,12 @@ pub fn relax() {
     if !progress() && SPIN_LIMIT.load(Relaxed) == 0 {
         thread::yield_now();
     }
+}
+
+/// Spins until `done`, for a few microseconds at most, even with more PEs than cores.
+#[inline]
+pub fn spin_briefly(mut done: impl FnMut() -> bool) {
+    (0..SPINS).take_while(|_| !done()).for_each(|_| hint::spin_loop());
 }
 
 /// Waits until the network has made `done` true.
@@ -142,11 +154,32 @@ fn give_way(idle_since: &mut Option<Instant>) -> Option<Duration> {
     if !crowded {
         thread::yield_now();
         // With more PEs than cores, a long yield is only the others taking their turns.
-        if SPIN_LIMIT.load(Relaxed) > 0 && now.elapsed() > COSTLY_YIELD {
-            CROWDED_UNTIL.set(Some(Instant::now() + CROWDED_FOR));
+        match HOME_CORE.get() {
+            Some(&core) => drift_home(core),
+            None if now.elapsed() > COSTLY_YIELD => CROWDED_UNTIL.set(Some(Instant::now() + CROWDED_FOR)),
+            None => {}
         }
     }
     None
+}
+
+/// The scheduler is slow to spread threads that keep yielding, and a barrier takes as long as the fullest
+/// core does. So a thread that yields often moves to its PE's core. It is not bound there, and can still
+/// be moved while it computes.
+fn drift_home(core: usize) {
+    thread_local!(static YIELDS: Cell<u8> = const { Cell::new(0) });
+    YIELDS.set(YIELDS.get().wrapping_add(1));
+    if YIELDS.get() == 0
+        // SAFETY: the call has no preconditions.
+        && usize::try_from(unsafe { libc::sched_getcpu() }).is_ok_and(|current| current != core)
+        && let Ok(allowed) = sched_getaffinity(None)
+        && allowed.is_set(core)
+    {
+        let mut home = CpuSet::new();
+        home.set(core);
+        // It is only a hint, so a refusal does not matter.
+        let _ = sched_setaffinity(None, &home).and_then(|()| sched_setaffinity(None, &allowed));
+    }
 }
 
 /// A wait's entry in [`SLEEPERS`], by id.

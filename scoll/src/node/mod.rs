@@ -33,6 +33,8 @@ pub(crate) struct Peer {
 pub(crate) struct Node {
     pub peers: Box<[Peer]>,
     pub me: usize,
+    /// The places of the others that take turns with this member on one core.
+    pub core_mates: Box<[usize]>,
     pub round: Cell<u32>,
     pub stage: Cell<Option<usize>>,
     /// The whole team, for messages. `None` for the world.
@@ -92,6 +94,19 @@ impl<M: Medium> Step<'_, M> {
         self.medium.fail(&self.call.mismatch(self.serial, self.node.team.as_ref(), pes, theirs))
     }
 
+    /// Yields until this core's members have posted, and then spins a little for the other cores'. So the last
+    /// to arrive on a core is the first to leave, which saves a context switch in every round.
+    #[inline(never)]
+    fn wait_on_shared_core(&self, round: u32) {
+        let Node { peers, core_mates, .. } = self.node;
+        core_mates.iter().for_each(|&place| self.wait(|| peers[place].flags().has_posted(round)));
+        let mut missing = peers.iter().peekable();
+        spml::wait::spin_briefly(|| {
+            while missing.next_if(|peer| peer.flags().has_posted(round)).is_some() {}
+            missing.peek().is_none()
+        });
+    }
+
     /// Waits for every member of the node, and checks that each made the same call. Returns the round.
     #[inline(always)]
     pub fn meet(&self) -> u32 {
@@ -99,6 +114,9 @@ impl<M: Medium> Step<'_, M> {
         let round = self.node.round.get().wrapping_add(1);
         self.node.round.set(round);
         peers[*me].flags().post(round, self.call.signature);
+        if !self.node.core_mates.is_empty() {
+            self.wait_on_shared_core(round);
+        }
         for (_, peer) in self.node.others() {
             self.wait(|| peer.flags().has_posted(round));
             let theirs = peer.flags().signature(round);

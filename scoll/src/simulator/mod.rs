@@ -232,6 +232,10 @@ unsafe impl Medium for Pe<'_> {
         self.0.node_of[pe]
     }
 
+    fn shares_core(&self, pe: usize) -> bool {
+        pe % 3 == self.1 % 3
+    }
+
     fn window(&self, pe: usize) -> *mut u8 {
         assert_eq!(self.node_of(pe), self.node_of(self.1));
         std::ptr::with_exposed_provenance_mut(self.0.windows[pe])

@@ -64,10 +64,12 @@ impl<M: Medium> Team<M> {
         let peers: Box<[Peer]> = peers.collect();
         let me = peers.iter().position(|peer| peer.pe == my_pe).expect("a PE is a member of its own teams");
         let team = (id != WORLD).then(|| members.clone());
+        let core_mates =
+            (0..peers.len()).filter(|&place| place != me && medium.shares_core(peers[place].pe)).collect();
         Team {
             rank: peers[me].rank,
             id,
-            node: Node { peers, me, round: Cell::new(0), stage: Cell::new(None), team },
+            node: Node { peers, me, core_mates, round: Cell::new(0), stage: Cell::new(None), team },
             nodes: Grouping::new(&members, my_pe, |pe| medium.node_of(pe)),
             serial: Cell::new(0),
             in_call: Cell::new(false),

@@ -31,6 +31,8 @@ unsafe impl Sync for GlobalsMap {}
 pub struct Fabric {
     me: usize,
     placement: Placement,
+    /// The number of cores round which the PEs are dealt, if the host has too few.
+    shared_cores: Option<usize>,
     layout: Layout,
     memory: NodeMemory,
     segments: &'static Segments,
@@ -64,6 +66,12 @@ impl Fabric {
     /// The PEs that share memory with this one.
     pub fn node(&self) -> Members {
         Members::listed(self.placement.neighbours().clone())
+    }
+
+    /// Whether `pe` is on this node, and usually takes turns with this PE on one core.
+    pub fn shares_core(&self, pe: usize) -> bool {
+        let core = |pe| Some(self.placement.place_of(pe)? % self.shared_cores?);
+        core(pe).is_some() && core(pe) == core(self.me)
     }
 
     /// The transport between nodes, if the job has one.

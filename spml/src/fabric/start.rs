@@ -34,7 +34,9 @@ struct Census {
 struct Plan {
     placement: Placement,
     pes_on_host: usize,
-    oversubscribed: bool,
+    /// Only if the host has more PEs than cores.
+    home_core: Option<usize>,
+    cores: usize,
     globals_len: usize,
     globals_move: bool,
 }
@@ -73,6 +75,7 @@ impl Fabric {
         let fabric: &'static Fabric = Box::leak(Box::new(Fabric {
             me: joining.rank(),
             placement: plan.placement,
+            shared_cores: plan.home_core.map(|_| plan.cores),
             layout,
             memory,
             segments,
@@ -89,7 +92,7 @@ impl Fabric {
         }
         .map_err(Error::system("prepare the heap for fork"))?;
         confer(&mut joining)?;
-        wait::configure(plan.oversubscribed, network);
+        wait::configure(plan.home_core, network);
         joining.watch(status)?;
         Ok(fabric)
     }
@@ -97,10 +100,9 @@ impl Fabric {
 
 fn take_census(joining: &mut Joining, options: &Options, globals: Option<&Globals>) -> Result<Plan> {
     let allowed = sched_getaffinity(None).map_err(Error::system("read the CPU affinity"))?;
-    let mut cores = [0; 4];
-    (0..CpuSet::MAX_CPU)
-        .filter(|&core| allowed.is_set(core))
-        .for_each(|core| cores[core / 64 % 4] |= 1 << (core % 64));
+    let (allowed, mut cores) =
+        (Vec::from_iter((0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core))), [0; 4]);
+    allowed.iter().for_each(|core| cores[core / 64 % 4] |= 1 << (core % 64));
     let all = joining.allgather(Census {
         cores,
         node_size: options.node_size.unwrap_or(usize::MAX),
@@ -114,10 +116,12 @@ fn take_census(joining: &mut Joining, options: &Options, globals: Option<&Global
     let host_cores =
         (0..cores.len()).map(|word| on_host.iter().fold(0, |used, &pe| used | all[pe].cores[word]));
     let node_size = all.iter().map(|pe| pe.node_size).min();
+    let oversubscribed = on_host.len() > host_cores.map(u64::count_ones).sum::<u32>() as usize;
     Ok(Plan {
         placement: Placement::new(me, all.len(), node_size, |pe| hosts.host_of(pe)),
         pes_on_host: on_host.len(),
-        oversubscribed: on_host.len() > host_cores.map(u64::count_ones).sum::<u32>() as usize,
+        cores: allowed.len(),
+        home_core: oversubscribed.then(|| allowed[on_host.partition_point(|&pe| pe < me) % allowed.len()]),
         globals_len: all.iter().map(|pe| pe.globals_len).max().unwrap_or(0),
         globals_move: all.iter().all(|pe| pe.globals_stuck == 0),
     })
