@@ -40,6 +40,8 @@ pub unsafe fn load<T: Pod>(source: *const T) -> T {
     unsafe {
         if is_word::<T>() {
             return source.read_volatile();
+        } else if size_of::<T>() == 8 {
+            return bytemuck::cast(read_word::<u64>(source.cast()));
         }
         let mut value = T::zeroed();
         bytes((&raw mut value).cast(), source.cast(), size_of::<T>());
@@ -57,6 +59,8 @@ pub unsafe fn store<T: Pod>(dest: *mut T, value: T) {
     unsafe {
         if is_word::<T>() {
             dest.write_volatile(value);
+        } else if size_of::<T>() == 8 {
+            write_word::<u64>(dest.cast(), bytemuck::cast(value));
         } else {
             bytes(dest.cast(), (&raw const value).cast(), size_of::<T>());
         }
@@ -87,6 +91,18 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
 
 #[inline(always)]
 unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
+    // The 32-bit C library never uses string moves, which are the fastest from about this size.
+    #[cfg(target_arch = "x86")]
+    if len >= 2048 && dest.addr().abs_diff(source.addr()) >= len {
+        // SAFETY: the caller vouches for the bytes. The compiler reserves `esi`, so it is swapped in and out.
+        return unsafe {
+            asm!(
+                "xchg esi, {source}", "rep movsb", "mov esi, {source}",
+                source = inout(reg) source => _, inout("edi") dest => _, inout("ecx") len => _,
+                options(nostack, preserves_flags),
+            )
+        };
+    }
     // SAFETY: the caller vouches for the bytes.
     unsafe { ptr::copy(opaque(source.cast_mut()), opaque(dest), len) };
     opaque(dest);
@@ -104,29 +120,44 @@ unsafe fn in_pieces(dest: *mut u8, source: *const u8, len: usize) {
     (0..len).step_by(piece).for_each(|at| unsafe { any(dest.add(at), source.add(at), piece.min(len - at)) });
 }
 
-/// Moves a word, in one piece on each side where it is aligned.
-#[inline(always)]
-unsafe fn word<T: Pod>(dest: *mut u8, source: *const u8) {
-    #[derive(Clone, Copy)]
-    #[repr(C, packed)]
-    struct Unaligned<T>(T);
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Unaligned<T>(T);
 
-    // A 32-bit host needs an atomic to move 64 bits at once.
-    let (wide, aligned) =
-        (size_of::<T>() > size_of::<usize>(), |at: usize| at.is_multiple_of(size_of::<T>()));
+/// Reads 1, 2, 4 or 8 bytes, in one piece if they are aligned. A 32-bit host needs an atomic for 8.
+#[inline(always)]
+unsafe fn read_word<T: Pod>(source: *const T) -> T {
     // SAFETY: the caller vouches for the bytes, and each access has the alignment that it needs.
     unsafe {
-        let value: T = match aligned(source.addr()) {
-            true if wide => bytemuck::cast((*source.cast::<AtomicU64>()).load(Relaxed)),
-            true => source.cast::<T>().read_volatile(),
+        match source.addr().is_multiple_of(size_of::<T>()) {
+            true if size_of::<T>() > size_of::<usize>() => {
+                bytemuck::cast((*source.cast::<AtomicU64>()).load(Relaxed))
+            }
+            true => source.read_volatile(),
             false => source.cast::<Unaligned<T>>().read_volatile().0,
-        };
-        match aligned(dest.addr()) {
-            true if wide => (*dest.cast::<AtomicU64>()).store(bytemuck::cast(value), Relaxed),
-            true => dest.cast::<T>().write_volatile(value),
+        }
+    }
+}
+
+/// Writes as [`read_word`] reads.
+#[inline(always)]
+unsafe fn write_word<T: Pod>(dest: *mut T, value: T) {
+    // SAFETY: as for `read_word`.
+    unsafe {
+        match dest.addr().is_multiple_of(size_of::<T>()) {
+            true if size_of::<T>() > size_of::<usize>() => {
+                (*dest.cast::<AtomicU64>()).store(bytemuck::cast(value), Relaxed)
+            }
+            true => dest.write_volatile(value),
             false => dest.cast::<Unaligned<T>>().write_volatile(Unaligned(value)),
         }
     }
+}
+
+#[inline(always)]
+unsafe fn word<T: Pod>(dest: *mut u8, source: *const u8) {
+    // SAFETY: the caller vouches for the bytes.
+    unsafe { write_word::<T>(dest.cast(), read_word(source.cast())) };
 }
 
 /// Asks the CPU to fetch the cache line at `address`, which need not be valid, for writing.
