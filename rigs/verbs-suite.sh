@@ -65,5 +65,5 @@ rigs/rxe-vm.sh bash -ec '
         echo "SHMEM_NODE_SIZE=$size"
         SHMEM_NETWORK=verbs SHMEM_NODE_SIZE=$size /dev/shm/suite --test-threads 1 "$@"
     done
-    OXSHMEM_TEST_PREBUILT=1 SHMEM_NETWORK=verbs SHMEM_NODE_SIZE=1 "$c" every_routine_gives
+    OXSHMEM_TEST_PREBUILT=1 SHMEM_NETWORK=verbs SHMEM_NODE_SIZE=1 "$c" every_routine_gives "$@"
 ' guest "$verbs" "$suite" "$libraries" "$c" "$@"
