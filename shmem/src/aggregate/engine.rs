@@ -141,7 +141,7 @@ impl Engine {
     ///
     /// # Safety
     /// The same.
-    #[inline(always)]
+    #[inline(never)]
     #[track_caller]
     pub unsafe fn reserve(
         &mut self,
@@ -150,19 +150,6 @@ impl Engine {
         pe: usize,
         handler: &mut dyn Handler,
     ) -> *mut u8 {
-        loop {
-            // SAFETY: the caller's promise.
-            match unsafe { self.try_reserve(size, pe) } {
-                Some(place) => return place,
-                None => self.wait_for_room(call, pe, handler),
-            }
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    #[track_caller]
-    fn wait_for_room(&mut self, call: &'static str, pe: usize, handler: &mut dyn Handler) {
         self.expect_round(call);
         let index = self.routes.first_hops[self.world.context().world_pe(call, pe)].link as usize;
         self.links[index].make_room();
@@ -174,6 +161,8 @@ impl Engine {
                 self.serve(handler) | self.links[index].make_room()
             });
         }
+        // SAFETY: the caller's promise.
+        unsafe { self.try_reserve(size, pe) }.expect("the link has room")
     }
 
     /// Handles and forwards what has arrived, without waiting.

@@ -154,7 +154,21 @@ impl<T: Pod> Outbox<'_, T> {
     #[track_caller]
     pub fn push(&mut self, item: T, pe: usize) {
         // SAFETY: the round is of `T`s, so the place is one.
-        unsafe { self.engine.reserve("push", size_of::<T>(), pe, self.handler).cast::<T>().write(item) };
+        unsafe {
+            match self.engine.try_reserve(size_of::<T>(), pe) {
+                Some(place) => place.cast::<T>().write(item),
+                None => Self::push_slowly(self.engine, self.handler, [item], pe),
+            }
+        }
+    }
+
+    /// It takes a copy of the item along, so that the caller's loop keeps its own in registers.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn push_slowly(engine: &mut Engine, handler: &mut dyn Handler, [item]: [T; 1], pe: usize) {
+        // SAFETY: as for `push`.
+        unsafe { engine.reserve("push", size_of::<T>(), pe, handler).cast::<T>().write(item) };
     }
 
     /// Handles what has arrived. A PE that computes for long between pushes calls it to keep others going.
