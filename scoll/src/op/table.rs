@@ -1,5 +1,7 @@
 //! Which operator applies to which type, and what it does to two elements.
 
+use std::hint::select_unpredictable;
+
 use bytemuck::Pod;
 use num_complex::Complex;
 
@@ -117,8 +119,9 @@ macro_rules! floats {
         impl Float for $type {
             #[inline(always)]
             fn canonical(self) -> Self {
-                // The choice is between integers, as the compiler may take one NaN for another.
-                $type::from_bits(if self.is_nan() { $type::NAN.to_bits() } else { self.to_bits() })
+                // The choice is between integers, as the compiler may take one NaN for another. With an `if`,
+                // it does not vectorise the loop on i686.
+                $type::from_bits(select_unpredictable(self.is_nan(), $type::NAN.to_bits(), self.to_bits()))
             }
 
             #[inline(always)]

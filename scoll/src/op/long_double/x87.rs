@@ -5,12 +5,18 @@ use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
 
+/// Eight bytes, of a type that moves in one piece. The x87 is slow to load what was just stored in halves.
+#[cfg(target_feature = "sse2")]
+type Significand = f64;
+#[cfg(not(target_feature = "sse2"))]
+type Significand = u64;
+
 /// Ten bytes of number, then padding, which is zero in results.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[cfg_attr(target_arch = "x86_64", repr(C, align(16)))]
 #[cfg_attr(target_arch = "x86", repr(C))]
 pub struct Raw {
-    significand: u64,
+    significand: Significand,
     /// The low 16 bits hold the sign and the exponent.
     exponent: usize,
 }
