@@ -1,6 +1,7 @@
 //! The symmetric allocator.
 
-use std::collections::{BTreeMap, BTreeSet};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Blocks start and end on multiples of this: a cache line, so that two blocks never share one.
@@ -11,9 +12,11 @@ pub const GRANULE: usize = 64;
 #[derive(Debug)]
 pub struct Allocator {
     /// Start to length, of the blocks in use.
-    used: BTreeMap<usize, usize>,
+    used: FxHashMap<usize, usize>,
     /// (length, start) of each gap below `top`. A gap runs from one used block to the next.
     gaps: BTreeSet<(usize, usize)>,
+    /// Each end of a gap, to its other end. No two gaps touch.
+    edges: FxHashMap<usize, usize>,
     /// The end of the last block in use.
     top: usize,
     limit: usize,
@@ -22,7 +25,13 @@ pub struct Allocator {
 impl Allocator {
     /// An allocator of the offsets below `limit`.
     pub fn new(limit: usize) -> Allocator {
-        Allocator { used: BTreeMap::new(), gaps: BTreeSet::new(), top: 0, limit }
+        Allocator {
+            used: FxHashMap::default(),
+            gaps: BTreeSet::new(),
+            edges: FxHashMap::default(),
+            top: 0,
+            limit,
+        }
     }
 
     /// The end of the highest block in use.
@@ -59,7 +68,7 @@ impl Allocator {
     /// Frees the block at `start` and returns its length, or `None` if no block starts there.
     pub fn free(&mut self, start: usize) -> Option<usize> {
         let len = self.used.remove(&start)?;
-        let room = self.room_around(start);
+        let room = self.room_around(start..start + len);
         self.forget_gap(room.start..start);
         if start + len == self.top {
             self.top = room.start;
@@ -73,17 +82,21 @@ impl Allocator {
     /// Changes the length of the block at `start` without moving it, if there is room.
     pub fn resize(&mut self, start: usize, len: usize) -> bool {
         let Some(end) = rounded(len).and_then(|len| start.checked_add(len)) else { return false };
-        if end > self.room_around(start).end || self.free(start).is_none() {
+        let Some(room) = self.len_of(start).map(|old| self.room_around(start..start + old)) else {
             return false;
+        };
+        let fits = end <= room.end;
+        if fits {
+            self.free(start);
+            self.occupy(start..end, room);
         }
-        self.occupy(start..end, self.room_around(start));
-        true
+        fits
     }
 
-    /// From the end of the block before `start` to the start of the block after it, or to the limit.
-    fn room_around(&self, start: usize) -> Range<usize> {
-        let before = self.used.range(..start).next_back().map_or(0, |(start, len)| start + len);
-        before..self.used.range(start + 1..).next().map_or(self.limit, |(&start, _)| start)
+    /// From the end of the block before `block` to the start of the one after it, or to the limit.
+    fn room_around(&self, block: Range<usize>) -> Range<usize> {
+        let beyond = |edge| self.edges.get(&edge).copied().unwrap_or(edge);
+        beyond(block.start)..if block.end == self.top { self.limit } else { beyond(block.end) }
     }
 
     /// Takes `block` out of `room`, which is a whole gap or everything above `top`.
@@ -101,12 +114,16 @@ impl Allocator {
     fn note_gap(&mut self, gap: Range<usize>) {
         if !gap.is_empty() {
             self.gaps.insert((gap.len(), gap.start));
+            self.edges.insert(gap.start, gap.end);
+            self.edges.insert(gap.end, gap.start);
         }
     }
 
     fn forget_gap(&mut self, gap: Range<usize>) {
         if !gap.is_empty() {
             self.gaps.remove(&(gap.len(), gap.start));
+            self.edges.remove(&gap.start);
+            self.edges.remove(&gap.end);
         }
     }
 }
@@ -179,7 +196,7 @@ mod tests {
             for start in live {
                 heap.free(start);
             }
-            prop_assert!(heap.gaps.is_empty());
+            prop_assert!(heap.gaps.is_empty() && heap.edges.is_empty());
             prop_assert_eq!(heap.allocate(CELLS * GRANULE, 1), Some(0));
         }
     }
