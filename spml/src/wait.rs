@@ -78,7 +78,6 @@ pub fn progress() -> bool {
 }
 
 /// One turn of a wait that the program loops round by itself, as with `test`.
-#[inline]
 pub fn relax() {
     if !progress() && SPIN_LIMIT.load(Relaxed) == 0 {
         thread::yield_now();

@@ -89,6 +89,7 @@ impl<K> Context<K> {
 
     /// Waits until every word has met its condition.
     #[doc(alias = "shmem_wait_until_all")]
+    #[inline]
     #[track_caller]
     pub fn wait_until_all<'a, T: Waitable>(
         &self,
@@ -102,6 +103,7 @@ impl<K> Context<K> {
     /// Waits until some word meets its condition, and returns its index; `None` if all are left out.
     /// Repeated calls come to each such word sooner or later.
     #[doc(alias = "shmem_wait_until_any")]
+    #[inline]
     #[track_caller]
     pub fn wait_until_any<'a, T: Waitable>(
         &self,
@@ -114,6 +116,7 @@ impl<K> Context<K> {
 
     /// Waits until some word meets its condition, and returns the indices of all that do.
     #[doc(alias = "shmem_wait_until_some")]
+    #[inline]
     #[track_caller]
     pub fn wait_until_some<'a, T: Waitable>(
         &self,
@@ -128,6 +131,7 @@ impl<K> Context<K> {
 
     /// Whether every word meets its condition.
     #[doc(alias = "shmem_test_all")]
+    #[inline]
     pub fn test_all<'a, T: Waitable>(
         &self,
         words: impl Into<SymSlice<'a, T>>,
@@ -139,6 +143,7 @@ impl<K> Context<K> {
 
     /// The index of some word that meets its condition.
     #[doc(alias = "shmem_test_any")]
+    #[inline]
     pub fn test_any<'a, T: Waitable>(
         &self,
         words: impl Into<SymSlice<'a, T>>,
@@ -150,6 +155,7 @@ impl<K> Context<K> {
 
     /// The indices of the words that meet their conditions.
     #[doc(alias = "shmem_test_some")]
+    #[inline]
     pub fn test_some<'a, T: Waitable>(
         &self,
         words: impl Into<SymSlice<'a, T>>,

@@ -8,7 +8,7 @@ use spml::activity;
 use spml::wait::{self, WaitKind};
 use std::cell::Cell;
 use std::fmt::{self, Display};
-use std::iter;
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::Acquire;
@@ -140,15 +140,15 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
     }
 
     /// The first word in `range` that takes part, and for which `cmp` holds.
-    #[inline(never)]
-    fn first(&self, mut range: Range<usize>, cmp: Cmp) -> Option<usize> {
+    #[inline(always)]
+    fn first(&self, range: Range<usize>, cmp: Cmp) -> Option<usize> {
         // SAFETY: the promise made to `new`; every range here ends at or before `len`.
         let word = |index| unsafe { load_acquire(self.words.add(index)) };
         // Each comparison has a loop of its own, which costs a word one instruction.
         macro_rules! search {
             ($($cmp:ident $operator:tt),*) => {
                 match cmp {$(
-                    Cmp::$cmp => range.find(|&i| (self.value)(i).is_some_and(|value| word(i) $operator value)),
+                    Cmp::$cmp => find(range, |i| (self.value)(i).is_some_and(|value| word(i) $operator value)),
                 )*}
             };
         }
@@ -156,79 +156,119 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
     }
 
     /// The first word from `start` on that takes part, and does not meet its condition.
+    #[inline(always)]
     fn first_unmet(&self, start: usize) -> Option<usize> {
         self.first(start..self.len, self.cmp.opposite())
     }
 
-    fn is_empty(&self) -> bool {
-        (0..self.len).all(|index| (self.value)(index).is_none())
+    /// Repeats `attempt` until it gives a result. It gives none if all words are left out.
+    #[inline(always)]
+    fn wait<R>(self, site: Site, mut attempt: impl FnMut(&Self) -> Option<R>) -> Option<R> {
+        if !activity::is_observed()
+            && let Some(result) = attempt(&self)
+        {
+            return Some(result);
+        }
+        Watch { ..self }.keep_waiting(site, attempt)
     }
 
-    fn wait(&self, site: Site, done: impl FnMut() -> bool) {
-        if !self.is_empty() {
+    #[inline(never)]
+    fn keep_waiting<R>(self, site: Site, mut attempt: impl FnMut(&Self) -> Option<R>) -> Option<R> {
+        let mut result = None;
+        if (0..self.len).any(|index| (self.value)(index).is_some()) {
+            let done: &mut dyn FnMut() -> bool = &mut || {
+                result = attempt(&self);
+                result.is_some()
+            };
             wait_for(site, &|| format!("{} words from {}", self.len, name(self.words)), done);
         }
+        result
     }
 
-    /// The search starts at a random word, so that none that matches is passed over for ever.
+    /// Successive searches start a golden section apart. That spreads their starts evenly, even if they take turns
+    /// with searches of other arrays, so no word that matches is passed over for ever.
+    #[inline(always)]
     fn find_any(&self) -> Option<usize> {
-        thread_local!(static SEED: Cell<u32> = const { Cell::new(0) });
-        SEED.set(SEED.get().wrapping_mul(1_664_525).wrapping_add(1_013_904_223));
-        let start = ((u64::from(SEED.get()) * self.len.min(u32::MAX as usize) as u64) >> 32) as usize;
+        thread_local!(static TURN: Cell<u32> = const { Cell::new(0) });
+        let turn = TURN.with(|turn| turn.replace(turn.get().wrapping_add(0x9e37_79b9)));
+        let start = ((u64::from(turn) * self.len.min(u32::MAX as usize) as u64) >> 32) as usize;
         self.first(start..self.len, self.cmp).or_else(|| self.first(0..start, self.cmp))
     }
 
+    #[inline(always)]
     fn find_some(&self, found: &mut impl FnMut(usize, usize)) -> usize {
-        let from = |start| self.first(start..self.len, self.cmp);
-        let matching = iter::successors(from(0), |index| from(index + 1));
-        matching.enumerate().map(|(place, index)| found(place, index)).count()
+        let (mut count, mut next) = (0, 0);
+        while let Some(index) = self.first(next..self.len, self.cmp) {
+            found(count, index);
+            (count, next) = (count + 1, index + 1);
+        }
+        count
     }
 
     /// Whether every word meets its condition.
-    pub fn test_all(&self) -> bool {
+    #[inline(always)]
+    pub fn test_all(self) -> bool {
         relax_unless(self.first_unmet(0).is_none())
     }
 
     /// The index of some word that meets its condition.
-    pub fn test_any(&self) -> Option<usize> {
+    #[inline(always)]
+    pub fn test_any(self) -> Option<usize> {
         let found = self.find_any();
         relax_unless(found.is_some());
         found
     }
 
     /// Calls `found(place, index)` for the words that meet their conditions, and counts them.
-    pub fn test_some(&self, mut found: impl FnMut(usize, usize)) -> usize {
+    #[inline(always)]
+    pub fn test_some(self, mut found: impl FnMut(usize, usize)) -> usize {
         let count = self.find_some(&mut found);
         relax_unless(count > 0);
         count
     }
 
     /// Waits until each word has met its condition.
-    pub fn wait_all(&self, site: Site) {
+    #[inline(always)]
+    pub fn wait_all(self, site: Site) {
         let mut next = 0;
-        self.wait(site, || {
-            next = self.first_unmet(next).unwrap_or(self.len);
-            next == self.len
-        });
+        self.wait(
+            site,
+            #[inline(always)]
+            move |watch| watch.first_unmet(next).map(|unmet| next = unmet).is_none().then_some(()),
+        );
     }
 
     /// As [`Watch::test_any`], but gives `None` only if all words are left out.
-    pub fn wait_any(&self, site: Site) -> Option<usize> {
-        let mut found = None;
-        self.wait(site, || {
-            found = self.find_any();
-            found.is_some()
-        });
-        found
+    #[inline(always)]
+    pub fn wait_any(self, site: Site) -> Option<usize> {
+        self.wait(
+            site,
+            #[inline(always)]
+            |watch| watch.find_any(),
+        )
     }
 
     /// As [`Watch::test_some`], but gives zero only if all words are left out.
-    pub fn wait_some(&self, site: Site, mut found: impl FnMut(usize, usize)) -> usize {
-        let mut count = 0;
-        self.wait(site, || {
-            count = self.find_some(&mut found);
-            count > 0
-        });
-        count
+    #[inline(always)]
+    pub fn wait_some(self, site: Site, mut found: impl FnMut(usize, usize)) -> usize {
+        self.wait(
+            site,
+            #[inline(always)]
+            move |watch| NonZero::new(watch.find_some(&mut found)),
+        )
+        .map_or(0, NonZero::get)
     }
+}
+
+/// The first index in `range` that `matches`. The compiler does not unroll a loop that it can leave early.
+#[inline(always)]
+fn find(mut range: Range<usize>, matches: impl Fn(usize) -> bool) -> Option<usize> {
+    const STEP: usize = 4;
+    while range.len() >= STEP {
+        if let Some(ahead) = (0..STEP).find(|ahead| matches(range.start + ahead)) {
+            return Some(range.start + ahead);
+        }
+        range.start += STEP;
+    }
+    range.find(|&index| matches(index))
 }
