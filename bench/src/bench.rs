@@ -6,6 +6,7 @@
 use crate::Hop;
 use shmem::{Pod, Result, SymArray, World};
 use std::cell::Cell;
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 const BATCHES: usize = 5;
@@ -82,9 +83,13 @@ impl Batch {
         };
         let mut marks = Vec::with_capacity(calls / step + 1);
         marks.push(Instant::now());
-        for first in (0..calls).step_by(step) {
-            for i in first..first + step {
+        // The loop has one counter, since a second would take one of the few registers of 32-bit x86.
+        let mut i = 0;
+        while i < calls {
+            let end = black_box(i + step);
+            while i < end {
                 call(i);
+                i += 1;
             }
             marks.push(Instant::now());
         }

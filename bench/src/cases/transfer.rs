@@ -52,7 +52,8 @@ pub fn g(bench: &Bench, _: usize) -> Result<Timing> {
         let (word, mut sum) = (array.at(0), 0);
         world.p(word, batch.nonce, peer);
         world.quiet();
-        batch.time(|_| sum += world.g(word, peer));
+        let total = &mut sum;
+        batch.time(move |_| *total += world.g(word, peer));
         batch.expect(sum == batch.nonce * batch.calls as u64);
     })
 }
