@@ -121,6 +121,12 @@ impl Amo {
         Amo { op, width, operand, compare: 0 }
     }
 
+    /// A copy, to pass to a cold function. Passing the original would keep that in memory on the hot path too.
+    #[inline(always)]
+    pub fn spilled(self) -> Amo {
+        std::hint::black_box(Amo { ..self })
+    }
+
     /// The value that a word holding `old` has afterwards.
     pub fn apply(self, old: u64) -> u64 {
         let mask = u64::MAX >> (64 - 8 * self.width.bytes());
@@ -146,7 +152,9 @@ impl Amo {
             match self.width {
                 Width::W32 => execute!(self, AtomicU32::from_ptr(word.cast()), u32),
                 #[cfg(target_arch = "x86")]
-                Width::W64 if !word.cast::<AtomicU64>().is_aligned() => self.execute_unaligned(word),
+                Width::W64 if !word.cast::<AtomicU64>().is_aligned() => {
+                    self.spilled().execute_unaligned(word)
+                }
                 Width::W64 => execute!(self, AtomicU64::from_ptr(word.cast()), u64),
             }
         }

@@ -4,7 +4,7 @@ use crate::Name;
 use crate::handle::invalid;
 use crate::memory::block_or_null;
 use crate::route::rank;
-use shmem::raw::{self, Element, Handler, Kind, Round, Site};
+use shmem::raw::{self, Element, Handler, Kind, Round, Site, copy};
 use std::cell::{RefCell, RefMut};
 use std::ffi::{c_int, c_void};
 use std::{ptr, slice};
@@ -117,7 +117,7 @@ pub unsafe fn push(name: Name, aggregator: Aggregator, item: *const c_void, pe: 
         let mut state = aggregator.state(name);
         let size = state.item_size;
         match state.engine.try_reserve(size, rank(pe)) {
-            Some(place) => raw::copy_item(place, item.cast(), size),
+            Some(place) => copy::unshared(place, item.cast(), size),
             None => push_slowly(name, state, item.cast(), rank(pe)),
         }
     }
@@ -131,7 +131,7 @@ unsafe fn push_slowly(name: Name, mut state: RefMut<State>, item: *const u8, pe:
     // SAFETY: as for `push`.
     unsafe {
         let item = slice::from_raw_parts(item, *item_size).to_vec();
-        raw::copy_item(engine.reserve(name, item.len(), pe, callbacks), item.as_ptr(), item.len());
+        copy::unshared(engine.reserve(name, item.len(), pe, callbacks), item.as_ptr(), item.len());
     }
 }
 

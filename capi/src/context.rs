@@ -8,7 +8,7 @@ use crate::setup::answer;
 use shmem::raw;
 use std::ffi::{c_int, c_long};
 use std::slice;
-use std::sync::atomic::{self, Ordering::Release, Ordering::SeqCst};
+use std::sync::atomic::{self, Ordering::Release};
 
 pub unsafe fn create(name: Name, team: Team, options: c_long, place: *mut Ctx) -> c_int {
     let exclusive = options & (SHMEM_CTX_PRIVATE | SHMEM_CTX_SERIALIZED) != 0;
@@ -71,7 +71,7 @@ pub unsafe fn quiet(name: Name, ctx: Ctx) {
         unsafe { ctx.get(name) }.inspect(|context| context.quiet(name));
     }
     // SAFETY: the caller's promise. The fence is that of `Context::quiet`, and pairs as it does.
-    unsafe { if is_direct(ctx) { atomic::fence(SeqCst) } else { long_route(ctx, name) } }
+    unsafe { if is_direct(ctx) { raw::full_fence() } else { long_route(ctx, name) } }
 }
 
 /// A full quiet, unless the list is empty.

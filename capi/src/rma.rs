@@ -16,19 +16,19 @@ use std::ptr;
 #[inline(always)]
 unsafe fn transfer(dest: *mut u8, source: *const u8, len: usize) {
     #[inline(never)]
-    unsafe extern "C" fn short(dest: *mut u8, source: *const u8, len: usize) {
+    unsafe extern "C" fn other(dest: *mut u8, source: *const u8, len: usize) {
         // SAFETY: the caller's promise.
         unsafe { copy::bytes(dest, source, len) }
     }
     let (to, from) = (dest.cast::<usize>(), source.cast::<usize>());
     // SAFETY: the caller vouches for `len` bytes on each side.
     unsafe {
-        if len > size_of::<u64>() {
+        if copy::PLAIN.contains(&len) {
             ptr::copy(source, dest, len);
         } else if len == size_of::<usize>() && to.is_aligned() && from.is_aligned() {
             copy::store(to, copy::load(from));
         } else {
-            short(dest, source, len);
+            other(dest, source, len);
         }
     }
 }

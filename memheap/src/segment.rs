@@ -21,6 +21,11 @@ pub struct Segment {
     pub base: *mut u8,
 }
 
+// SAFETY: the pointer is only a description; whoever uses it answers for that.
+unsafe impl Send for Segment {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Segment {}
+
 impl Segment {
     /// The offset just past it.
     pub fn end(&self) -> usize {

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The bytes of payload that a slot carries. The first 40 share the flag's cache line.
-pub(crate) const INLINE: usize = 232;
+pub(crate) const INLINE: usize = 224;
 
 /// The alignment keeps slots apart where cache lines are fetched in pairs.
 #[repr(C, align(128))]
@@ -22,6 +22,8 @@ struct Slot {
     size: AtomicU64,
     detail: AtomicU64,
     payload: UnsafeCell<[u8; INLINE]>,
+    /// How many bytes of what the payload offers are not written yet.
+    unwritten: AtomicU64,
 }
 
 /// One member's flags. All zeros is the state before round 1.
@@ -59,6 +61,19 @@ impl Flags {
         self.slot(round).head.load(Acquire) >> 32 == u64::from(round)
     }
 
+    /// Says that all but `bytes` of what `round` offers are written. The first call precedes the post.
+    #[inline(always)]
+    pub fn count_down(&self, round: u32, bytes: usize) {
+        // Pairs with the load in `is_down_to`.
+        self.slot(round).unwritten.store(bytes as u64, Release);
+    }
+
+    #[inline(always)]
+    pub fn is_down_to(&self, round: u32, bytes: usize) -> bool {
+        // Pairs with the store in `count_down`.
+        self.slot(round).unwritten.load(Acquire) <= bytes as u64
+    }
+
     /// What the owner called in `round`, once it has posted.
     #[inline(always)]
     pub fn signature(&self, round: u32) -> Signature {
@@ -73,6 +88,41 @@ mod models {
     use super::*;
     use loom::sync::Arc;
 
+    fn flags_after(round: u32) -> Flags {
+        Flags([(); 2].map(|()| Slot {
+            head: AtomicU64::new(u64::from(round) << 32),
+            size: AtomicU64::new(0),
+            detail: AtomicU64::new(0),
+            payload: UnsafeCell::new([0; INLINE]),
+            unwritten: AtomicU64::new(0),
+        }))
+    }
+
+    #[test]
+    fn a_countdown_publishes_each_piece() {
+        loom::model(|| {
+            let shared = Arc::new((flags_after(0), [0; 2].map(AtomicU64::new)));
+            let theirs = shared.clone();
+            let root = loom::thread::spawn(move || {
+                let (flags, pieces) = &*theirs;
+                flags.count_down(1, pieces.len());
+                flags.post(1, Signature { tag: 1, size: 2, detail: 0 });
+                for (start, piece) in pieces.iter().enumerate().rev() {
+                    piece.store(7, Relaxed);
+                    flags.count_down(1, start);
+                }
+            });
+            let (flags, pieces) = &*shared;
+            for (start, piece) in pieces.iter().enumerate().rev() {
+                while !(flags.has_posted(1) && flags.is_down_to(1, start)) {
+                    loom::thread::yield_now();
+                }
+                assert_eq!(piece.load(Relaxed), 7);
+            }
+            root.join().unwrap();
+        });
+    }
+
     /// Each PE writes a word and meets the other, over rounds that reuse a slot and wrap the counter.
     #[test]
     fn a_meeting_publishes_earlier_stores_and_keeps_its_signature() {
@@ -81,13 +131,7 @@ mod models {
         model.preemption_bound.get_or_insert(2);
         model.check(|| {
             let first = u32::MAX - 1;
-            let slot = || Slot {
-                head: AtomicU64::new(u64::from(first - 1) << 32),
-                size: AtomicU64::new(0),
-                detail: AtomicU64::new(0),
-                payload: UnsafeCell::new([0; INLINE]),
-            };
-            let pes = Arc::new([(); 2].map(|()| (Flags([slot(), slot()]), AtomicU64::new(0))));
+            let pes = Arc::new([(); 2].map(|()| (flags_after(first - 1), AtomicU64::new(0))));
             let run = move |pes: &[(Flags, AtomicU64); 2], me: usize| {
                 for step in 1..=3 {
                     let round = first.wrapping_add(step as u32 - 1);

@@ -4,15 +4,14 @@
 //! block, and they must learn its offset. The predefined teams' blocks lie first, a split exchanges
 //! offsets through the parent, and an active set's members look in each other's lists.
 
+use crate::arena::{self, Arena, Retired, Scratch};
 use crate::call::{Call, Site};
-use crate::flags::Flags;
-use crate::medium::{Medium, STAGE};
+use crate::medium::Medium;
 use crate::team::Team;
-use memheap::Allocator;
 use spml::wait::{self, WaitKind};
 use spml::{Bytes, Context, Members, Mode};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The identity of the world.
@@ -21,27 +20,6 @@ pub(crate) const WORLD: u128 = 0;
 const PREDEFINED: [u128; 2] = [WORLD, 1];
 /// Marks the identity of an active set.
 const ACTIVE_SET: u128 = 1 << 127;
-
-#[repr(C)]
-struct Scratch {
-    flags: Flags,
-    /// How many of the node's members have dropped the team.
-    retired: AtomicUsize,
-    /// In the world's block, the offset of this PE's newest active set. In an active set's, that of the
-    /// one before. Zero ends the list.
-    next_set: AtomicUsize,
-    /// An active set's identity.
-    id: [AtomicU64; 2],
-}
-
-struct Arena {
-    /// Of offsets from the arena's start.
-    blocks: Allocator,
-    /// Teams that this PE has dropped: the scratch, the stage, and the number of members on the node.
-    retiring: Vec<(usize, Option<usize>, usize)>,
-    /// The length of `retiring` at which to look through it again.
-    next_sweep: usize,
-}
 
 /// This PE's job, as the collectives see it.
 pub struct Job {
@@ -54,16 +32,14 @@ impl Job {
     /// The job of the default `context`, with its world team and its shared team. Call it once.
     pub fn start(context: Context) -> spml::Result<(&'static Job, [Team; 2])> {
         let fabric = context.fabric();
-        let arena =
-            Arena { blocks: Allocator::new(fabric.layout().arena), retiring: Vec::new(), next_sweep: 0 };
-        let job = Job { context, arena: Mutex::new(arena), next_id: AtomicU64::new(PREDEFINED.len() as u64) };
-        let job: &'static Job = Box::leak(Box::new(job));
-        fabric.open_arena(fabric.layout().arena_start() + PREDEFINED.len() * size_of::<Scratch>())?;
-        let mut members = [Members::world(fabric.n_pes()), fabric.node()].into_iter();
+        let (start, arena) =
+            (fabric.layout().arena_start(), Mutex::new(Arena::new(fabric, PREDEFINED.len())));
+        let job =
+            &*Box::leak(Box::new(Job { context, arena, next_id: AtomicU64::new(PREDEFINED.len() as u64) }));
+        fabric.open_arena(start + PREDEFINED.len() * size_of::<Scratch>())?;
         // These blocks are zero already, and a peer may be reading them.
-        let teams = PREDEFINED.map(|id| {
-            let scratch = job.allocate(size_of::<Scratch>()).expect("an arena holds two teams");
-            Team::new(job, members.next().expect("one for each identity"), id, |_| scratch)
+        let teams = [(0, Members::world(fabric.n_pes())), (1, fabric.node())].map(|(index, members)| {
+            Team::new(job, members, PREDEFINED[index], |_| start + index * size_of::<Scratch>())
         });
         Ok((job, teams))
     }
@@ -79,7 +55,7 @@ impl Job {
     pub fn active_set(&'static self, site: Site, members: Members, key: u128) -> Team {
         let (id, head) = (ACTIVE_SET | key, self.context.fabric().layout().arena_start());
         let halves = [id as u64, (id >> 64) as u64];
-        let offset = self.new_scratch().unwrap_or_else(|| self.exhausted());
+        let offset = self.lock().new_scratch().unwrap_or_else(|| self.exhausted());
         let mine = self.scratch(self.my_pe(), offset);
         mine.id.iter().zip(halves).for_each(|(word, half)| word.store(half, Relaxed));
         // The release pairs with the loads in `find`. The closure never refuses.
@@ -117,45 +93,11 @@ impl Job {
 
     #[inline]
     fn open(&self, end: usize) {
-        self.context.fabric().open_arena(end).unwrap_or_else(|error| pmi::job::fail(&error.to_string()));
+        arena::open(self.context.fabric(), end);
     }
 
     fn lock(&self) -> MutexGuard<'_, Arena> {
         self.arena.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn allocate(&self, len: usize) -> Option<usize> {
-        let (fabric, arena) = (self.context.fabric(), &mut *self.lock());
-        let start = fabric.layout().arena_start();
-        let sweep = |arena: &mut Arena| {
-            arena.retiring.retain(|&(scratch, stage, members)| {
-                // Pairs with the addition in `retire`.
-                let in_use = self.scratch(fabric.my_pe(), scratch).retired.load(Acquire) < members;
-                for offset in stage.into_iter().chain([scratch]).filter(|_| !in_use) {
-                    arena.blocks.free(offset - start);
-                }
-                in_use
-            });
-            arena.next_sweep = 2 * arena.retiring.len();
-        };
-        // Waiting for the list to double keeps the cost constant while a peer holds on to teams.
-        if arena.retiring.len() >= arena.next_sweep {
-            sweep(arena);
-        }
-        let block = arena.blocks.allocate(len, align_of::<Scratch>()).or_else(|| {
-            sweep(arena);
-            arena.blocks.allocate(len, align_of::<Scratch>())
-        });
-        let offset = start + block?;
-        self.open(offset + len);
-        Some(offset)
-    }
-
-    fn new_scratch(&self) -> Option<usize> {
-        let offset = self.allocate(size_of::<Scratch>())?;
-        // SAFETY: the block is this PE's, and no peer knows of it.
-        unsafe { self.context.fabric().own_window().add(offset).write_bytes(0, size_of::<Scratch>()) };
-        Some(offset)
     }
 
     fn exhausted(&self) -> ! {
@@ -167,33 +109,52 @@ impl Job {
 }
 
 impl Team {
-    /// Makes a team of `members`, on those that pass them, as a part of `call`. Members of one new team
-    /// must pass the same. It fails on all members of this team if any has no room for scratch.
-    pub fn split(&self, call: Call, members: Option<Members>) -> Option<Option<Team>> {
+    /// The job.
+    #[inline]
+    pub fn job(&self) -> &'static Job {
+        self.medium()
+    }
+
+    /// Makes a team of each of `children`, on those that pass it, as a part of `call`. Members of one new team
+    /// must pass the same, in the same place. It fails on all members of this team if any has no room for scratch.
+    pub fn split<const N: usize>(
+        &self,
+        call: Call,
+        children: [Option<Members>; N],
+    ) -> Option<[Option<Team>; N]> {
+        const ABSENT: u64 = 0;
         const FAILED: u64 = u64::MAX;
-        let job = *self.medium();
-        let scratch = members.as_ref().map(|_| job.new_scratch());
-        let offset = scratch.map_or(0, |scratch| scratch.map_or(FAILED, |offset| offset as u64));
-        let all = self.exchange(call, [offset, job.next_id.fetch_add(1, Relaxed)]);
-        if all.iter().any(|&[offset, _]| offset == FAILED) {
-            if let Some(offset) = scratch.flatten() {
-                job.lock().retiring.push((offset, None, 0));
+        let job = self.job();
+        let mine = children.each_ref().map(|child| match child {
+            Some(_) => {
+                let scratch = job.lock().new_scratch().map_or(FAILED, |offset| offset as u64);
+                [scratch, job.next_id.fetch_add(1, Relaxed)]
+            }
+            None => [ABSENT; 2],
+        });
+        let all = self.exchange(call, mine);
+        if all.iter().flatten().any(|&[scratch, _]| scratch == FAILED) {
+            for [scratch, _] in mine.into_iter().filter(|[scratch, _]| ![ABSENT, FAILED].contains(scratch)) {
+                job.lock().retire(Retired { scratch: scratch as usize, stage: None, others: 0 });
             }
             return None;
         }
-        let record = |pe| all[self.members().rank_of(pe).expect("a child's members are its parent's")];
-        Some(members.map(|members| {
+        let mut children = children.into_iter();
+        Some(std::array::from_fn(|which| {
+            let members = children.next()??;
+            let record =
+                |pe| all[self.members().rank_of(pe).expect("a child's members are its parent's")][which];
             let first = members.world_pe(0).expect("a team is never empty");
-            Team::new(job, members, (first as u128) << 64 | u128::from(record(first)[1]), |pe| {
+            Some(Team::new(job, members, (first as u128) << 64 | u128::from(record(first)[1]), |pe| {
                 let offset = record(pe)[0] as usize;
                 job.open(offset + size_of::<Scratch>());
                 offset
-            })
+            }))
         }))
     }
 }
 
-// SAFETY: the fabric keeps windows mapped until the process ends, and `allocate` opens what it returns.
+// SAFETY: the fabric keeps windows mapped until the process ends, and the arena opens what it returns.
 unsafe impl Medium for &'static Job {
     #[inline]
     fn my_pe(&self) -> usize {
@@ -218,7 +179,7 @@ unsafe impl Medium for &'static Job {
     }
 
     fn new_stage(&self) -> usize {
-        self.allocate(2 * STAGE).unwrap_or_else(|| self.exhausted())
+        self.lock().new_stage().unwrap_or_else(|| self.exhausted())
     }
 
     #[inline]
@@ -228,14 +189,14 @@ unsafe impl Medium for &'static Job {
         }
     }
 
-    fn retire(&self, stage: Option<usize>, peers: &mut dyn Iterator<Item = (usize, usize)>) {
-        let (mut mine, mut members) = (0, 0);
-        for (pe, offset) in peers {
-            // Pairs with the load in `allocate`: this PE reads that member's scratch and stage no more.
+    fn retire(&self, scratch: usize, stage: Option<usize>, others: impl Iterator<Item = (usize, usize)>) {
+        let mut team = Retired { scratch, stage, others: 0 };
+        for (pe, offset) in others {
+            // Pairs with the load in the arena's sweep: this PE reads that member's scratch and stage no more.
             self.scratch(pe, offset).retired.fetch_add(1, Release);
-            (mine, members) = (if pe == self.my_pe() { offset } else { mine }, members + 1);
+            team.others += 1;
         }
-        self.lock().retiring.push((mine, stage, members));
+        self.lock().retire(team);
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 //! The algorithms see the job only through [`Medium`]. [`Job`] is the real one, and the tests have a
 //! simulated one.
 
+mod arena;
 mod call;
 mod flags;
 mod job;

@@ -32,8 +32,8 @@ pub unsafe trait Medium {
     /// Makes a peer's stage, which ends at offset `end`, usable here. Symmetric memory is so already.
     fn reach(&self, end: usize);
 
-    /// Gives back a team's stage, and this PE's use of the scratch of each of `peers` (PE and offset).
-    fn retire(&self, stage: Option<usize>, peers: &mut dyn Iterator<Item = (usize, usize)>);
+    /// Gives back a team's scratch and stage, and this PE's use of those of the `others` (PE and scratch).
+    fn retire(&self, scratch: usize, stage: Option<usize>, others: impl Iterator<Item = (usize, usize)>);
 
     /// Waits until `done`.
     fn wait(&self, kind: WaitKind, describe: &dyn Fn() -> String, done: impl FnMut() -> bool);

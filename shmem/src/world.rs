@@ -69,7 +69,7 @@ pub fn init() -> Result<World> {
     HELD_HERE.set(HELD_HERE.get() + 1);
     let runtime = raw::init(Language::Rust).inspect_err(|_| let_go())?;
     // SAFETY: only this thread has a `World`, and a `World` lends its teams to no other.
-    let (team, shared) = unsafe { (runtime.world().clone(), runtime.shared().clone()) };
+    let (team, shared) = unsafe { (runtime.world().share(), runtime.shared().share()) };
     Ok(World { runtime, team: Team::new(team), shared: Team::new(shared), thread_bound: PhantomData })
 }
 

@@ -23,9 +23,9 @@ pub mod wait;
 pub mod wire;
 
 pub use background::end_background_threads;
-pub use context::Context;
+pub use context::{Context, full_fence};
 pub use error::{Bytes, Error, Result};
-pub use fabric::{Fabric, GlobalsMap};
+pub use fabric::Fabric;
 pub use members::Members;
 pub use net::Mode;
 pub use options::{Network, Options};

@@ -49,10 +49,15 @@ impl Members {
         self.start.wrapping_add_signed(self.stride * rank.cast_signed())
     }
 
+    #[inline]
+    fn at(&self, rank: usize) -> usize {
+        self.list.as_ref().map_or(self.place(rank), |list| list[self.place(rank)])
+    }
+
     /// The world PE of the member with `rank`.
     #[inline]
     pub fn world_pe(&self, rank: usize) -> Option<usize> {
-        (rank < self.len).then(|| self.list.as_ref().map_or(self.place(rank), |list| list[self.place(rank)]))
+        (rank < self.len).then(|| self.at(rank))
     }
 
     /// The rank of a world PE, if it is a member.
@@ -64,8 +69,9 @@ impl Members {
     }
 
     /// The world PEs, in order of rank.
-    pub fn iter(&self) -> impl Iterator<Item = usize> {
-        (0..self.len).filter_map(|rank| self.world_pe(rank))
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.len).map(|rank| self.at(rank))
     }
 }
 

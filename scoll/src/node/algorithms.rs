@@ -27,23 +27,46 @@ impl<M: Medium> Step<'_, M> {
     /// Copies `len` bytes from the `source` of the member at `root` to each `dest` that is not null.
     #[inline(always)]
     pub unsafe fn broadcast(&self, dest: *mut u8, source: *const u8, len: usize, root: usize) {
-        // The root has to fill its own `dest` anyway, so for a long broadcast that serves as its stage.
-        let (is_root, long) = (self.node.me == root, len > STAGE / 2);
-        let room = (long && is_root && !ptr::eq(dest, source))
-            .then(|| self.medium.shared_offset(dest, len))
-            .flatten();
-        let mine = Rows { len: if is_root { len } else { 0 }, room, ..Rows::one(source, len) };
+        let mine = Rows { len: if self.node.me == root { len } else { 0 }, ..Rows::one(source, len) };
         // SAFETY: the caller's promise, and the view has these columns from the root.
         unsafe {
+            if len > STAGE / 2 && self.relay(dest, source, len, root) {
+                return;
+            }
             self.share(mine, |view| {
-                if !dest.is_null() && (room.is_none() || self.node.peers.len() == 1) {
+                if !dest.is_null() {
                     place(dest.add(view.columns.start), view.from(root), view.columns.len());
                 }
             });
         }
-        if long {
-            self.meet();
+    }
+
+    /// Concatenates the members' data, which may differ in length, where `dest` says when told the total. That
+    /// takes one meeting. If any is too long for that, it gives back `dest`, with every member's length.
+    #[inline(always)]
+    pub unsafe fn collect_short<D: FnOnce(usize) -> *mut u8>(
+        &self,
+        dest: D,
+        source: *const u8,
+        len: usize,
+    ) -> Result<(), (D, Vec<usize>)> {
+        // SAFETY: the caller's promise.
+        let (me, shown) = (self.node.me, unsafe { self.show_unequal(source, len, PUSH_FROM) });
+        let lens = || (0..self.node.peers.len()).map(|from| shown(from).1);
+        if lens().any(|len| len > PUSH_FROM) {
+            return Err((dest, lens().collect()));
         }
+        let dest = dest(lens().sum());
+        // SAFETY: `dest` has room for all. This member's data goes first, since the others' may overwrite it.
+        unsafe {
+            place(dest.wrapping_add(lens().take(me).sum()), source, len);
+            (0..self.node.peers.len()).fold(dest, |dest, from| {
+                let (data, len) = shown(from);
+                copy::bytes(dest, data, if from == me { 0 } else { len });
+                dest.wrapping_add(len)
+            });
+        }
+        Ok(())
     }
 
     /// Copies what each member has for this one to the part of `dest` that `span` gives for its place. An

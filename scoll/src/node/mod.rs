@@ -1,6 +1,7 @@
 //! The members of a team on one node: who they are, and how they meet.
 
 mod algorithms;
+mod relay;
 mod share;
 
 pub(crate) use share::Rows;
@@ -31,7 +32,7 @@ pub(crate) struct Peer {
 
 /// A team's state on this node. Members are numbered by their *place* among `peers`.
 pub(crate) struct Node {
-    pub peers: Box<[Peer]>,
+    pub peers: Vec<Peer>,
     pub me: usize,
     /// The places of the others that take turns with this member on one core.
     pub core_mates: Box<[usize]>,
@@ -54,7 +55,7 @@ impl Node {
 
     /// The other members with their places, in that order.
     #[inline(always)]
-    fn others(&self) -> impl Iterator<Item = (usize, &Peer)> {
+    pub fn others(&self) -> impl Iterator<Item = (usize, &Peer)> {
         self.places().skip(1).map(|place| (place, &self.peers[place]))
     }
 }
@@ -107,11 +108,16 @@ impl<M: Medium> Step<'_, M> {
         });
     }
 
+    #[inline(always)]
+    fn next_round(&self) -> u32 {
+        self.node.round.get().wrapping_add(1)
+    }
+
     /// Waits for every member of the node, and checks that each made the same call. Returns the round.
     #[inline(always)]
     pub fn meet(&self) -> u32 {
         let Node { peers, me, .. } = self.node;
-        let round = self.node.round.get().wrapping_add(1);
+        let round = self.next_round();
         self.node.round.set(round);
         peers[*me].flags().post(round, self.call.signature);
         if !self.node.core_mates.is_empty() {

@@ -6,14 +6,14 @@
 //! payload, a stage, or a `dest`. A member does not read back what it has shown either, because the line
 //! may have moved to a reader's cache.
 
-use super::{Peer, Step};
+use super::{Node, Peer, Step};
 use crate::flags::INLINE;
 use crate::medium::{Medium, STAGE};
 use spml::copy;
 use std::ops::Range;
 
 /// In place of an offset: other members cannot address this one's memory.
-const PRIVATE: usize = usize::MAX;
+pub(super) const PRIVATE: usize = usize::MAX;
 
 /// A member's data: `rows` rows of `len` bytes, end to end. With several, each is for one member.
 #[derive(Clone, Copy)]
@@ -29,16 +29,13 @@ pub(crate) struct Rows {
     pub grain: usize,
     /// Whether this member overwrites its one row before it reads it, and so needs the copy too.
     pub overwritten: bool,
-    /// The offset of room for the one row, to use in place of the stage. The members must then meet
-    /// again before that room changes.
-    pub room: Option<usize>,
 }
 
 impl Rows {
     /// One row of the same length on all members.
     #[inline(always)]
     pub fn one(data: *const u8, len: usize) -> Rows {
-        Rows { data, rows: 1, len, longest: len, grain: 1, overwritten: false, room: None }
+        Rows { data, rows: 1, len, longest: len, grain: 1, overwritten: false }
     }
 }
 
@@ -71,7 +68,7 @@ impl View<'_> {
 impl Peer {
     /// The offset that this member posted in `round`.
     #[inline(always)]
-    fn offered(&self, round: u32) -> usize {
+    pub(super) fn offered(&self, round: u32) -> usize {
         // SAFETY: a payload is aligned, and larger than an offset.
         unsafe { copy::load(self.flags().payload(round).cast()) }
     }
@@ -81,11 +78,18 @@ impl<M: Medium> Step<'_, M> {
     /// The payload that the next meeting posts.
     #[inline(always)]
     fn next_payload(&self) -> *mut u8 {
-        self.node.peers[self.node.me].flags().payload(self.node.round.get().wrapping_add(1))
+        self.node.peers[self.node.me].flags().payload(self.next_round())
+    }
+
+    /// The offset of the half of the stage that the next meeting may offer. They take turns, as the flag's slots do.
+    fn next_half(&self) -> usize {
+        let stage = self.node.stage.get().unwrap_or_else(|| self.medium.new_stage());
+        self.node.stage.set(Some(stage));
+        stage + self.next_round() as usize % 2 * STAGE
     }
 
     /// Meets, with an offset as the payload.
-    fn offer(&self, offset: usize) -> u32 {
+    pub(super) fn offer(&self, offset: usize) -> u32 {
         // SAFETY: a payload is aligned, and larger than an offset.
         unsafe { copy::store(self.next_payload().cast(), offset) };
         self.meet()
@@ -101,6 +105,43 @@ impl<M: Medium> Step<'_, M> {
                 peer.dest.set(peer.window.wrapping_add(peer.offered(round)));
                 peer.offered(round) != PRIVATE
             })
+    }
+
+    /// Meets, and shows `len` bytes, if that is at most `most`, which a half of the stage must hold. The members'
+    /// lengths may differ. The result gives the data and the length for each place, until the next meeting.
+    ///
+    /// # Safety
+    /// The bytes must be readable.
+    #[inline(always)]
+    pub unsafe fn show_unequal(
+        &self,
+        data: *const u8,
+        len: usize,
+        most: usize,
+    ) -> impl Fn(usize) -> (*const u8, usize) {
+        /// The data's offset and length. Short data follows in the same payload.
+        type Label = [usize; 2];
+        let (Node { peers, me, .. }, payload) = (self.node, self.next_payload());
+        let at = if len <= INLINE - size_of::<Label>() || len > most {
+            payload.addr() + size_of::<Label>() - peers[*me].window.addr()
+        } else {
+            self.next_half()
+        };
+        // SAFETY: the caller vouches for the data, and it fits where it goes. A payload is aligned.
+        unsafe {
+            copy::bytes(peers[*me].window.wrapping_add(at), data, if len > most { 0 } else { len });
+            payload.cast::<Label>().write([at, len]);
+        }
+        let round = self.meet();
+        move |place| {
+            // SAFETY: that member has posted its label.
+            let label = || unsafe { peers[place].flags().payload(round).cast::<Label>().read() };
+            let [at, len] = if place == *me { [at, len] } else { label() };
+            if len <= most {
+                self.medium.reach(at + len);
+            }
+            (peers[place].window.wrapping_add(at).cast_const(), len)
+        }
     }
 
     /// The view of `columns` in `round`, after this member has shown them at `shown`.
@@ -130,7 +171,7 @@ impl<M: Medium> Step<'_, M> {
     /// Shows every member's data to the others. `visit` sees all the columns, in one view or several.
     ///
     /// # Safety
-    /// `mine` must describe readable memory, and its `room` writable memory.
+    /// `mine` must describe readable memory.
     #[inline(always)]
     pub unsafe fn share(&self, mine: Rows, mut visit: impl FnMut(&View)) {
         if mine.rows * mine.longest > INLINE {
@@ -149,19 +190,16 @@ impl<M: Medium> Step<'_, M> {
         if node.peers.len() == 1 {
             return visit(&self.view(&mine, 0..mine.longest, 0, false, mine.data));
         }
-        let stage = node.stage.get().unwrap_or_else(|| self.medium.new_stage());
-        node.stage.set(Some(stage));
         let width = STAGE / mine.rows / mine.grain * mine.grain;
         for start in (0..mine.longest).step_by(width) {
             let columns = start..mine.longest.min(start + width);
-            // The stage's halves take turns, as the flag's slots do.
-            let at = mine.room.map_or(stage + node.round.get() as usize % 2 * STAGE, |room| room + start);
+            let at = self.next_half();
             let (shown, len) = (
                 node.peers[node.me].window.wrapping_add(at),
                 columns.end.min(mine.len).saturating_sub(start),
             );
             for row in (0..mine.rows).filter(|&row| mine.rows == 1 || row != node.me) {
-                // SAFETY: the caller vouches for the data and the room, and the columns fit a half.
+                // SAFETY: the caller vouches for the data, and the columns fit a half.
                 unsafe {
                     copy::bytes(
                         shown.add(row * columns.len()),

@@ -95,7 +95,12 @@ impl<M: Medium> Levels<'_, M> {
     }
 
     pub unsafe fn collect(&self, dest: impl FnOnce(usize) -> *mut u8, source: *const u8, len: usize) {
-        let lens = self.exchange(len);
+        let outcome = match self.nodes {
+            // SAFETY: the caller's promise.
+            None => unsafe { self.step.collect_short(dest, source, len) },
+            Some(_) => Err((dest, self.exchange(len))),
+        };
+        let Err((dest, lens)) = outcome else { return };
         let (starts, longest) = (starts(lens.iter().copied()), lens.iter().copied().max().unwrap_or(0));
         // SAFETY: the caller's promise.
         unsafe { self.concatenate(dest(starts[lens.len()]), source, longest, |rank| starts[rank]) };

@@ -61,7 +61,7 @@ impl<M: Medium> Team<M> {
             let window = medium.window(pe);
             Peer { rank, pe, window, flags: window.wrapping_add(scratch(pe)).cast(), dest: Cell::default() }
         });
-        let peers: Box<[Peer]> = peers.collect();
+        let peers: Vec<Peer> = peers.collect();
         let me = peers.iter().position(|peer| peer.pe == my_pe).expect("a PE is a member of its own teams");
         let team = (id != WORLD).then(|| members.clone());
         let core_mates =
@@ -303,8 +303,9 @@ impl<M: Medium> Team<M> {
 impl<M: Medium> Drop for Team<M> {
     /// Does not wait. The scratch is reused once the node's other members have dropped the team too.
     fn drop(&mut self) {
-        let mut peers = self.node.peers.iter().map(|peer| (peer.pe, peer.flags.addr() - peer.window.addr()));
-        self.medium.retire(self.node.stage.get(), &mut peers);
+        let scratch = |peer: &Peer| peer.flags.addr() - peer.window.addr();
+        let others = self.node.others().map(|(_, peer)| (peer.pe, scratch(peer)));
+        self.medium.retire(scratch(&self.node.peers[self.node.me]), self.node.stage.get(), others);
     }
 }
 

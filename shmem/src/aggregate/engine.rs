@@ -11,12 +11,12 @@ use super::link::{ALIGN, Arrival, Layout, Link, TAG};
 use super::ring::SLOTS;
 use super::routes::{Routes, Stage};
 use crate::Result;
-use crate::raw::{Call, Element, Kind, Site, Team};
+use crate::raw::{Call, Element, Kind, Site, Team, copy};
 use bytemuck::{Pod, Zeroable};
 use spml::wait::{self, WaitKind};
+use std::slice;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{ptr, slice};
 
 /// By default, the blocks that a PE fills total this much, so that they stay in its cache.
 const FILLING: usize = 256 << 10;
@@ -241,7 +241,7 @@ impl Engine {
                 return done;
             }
             // SAFETY: there is room, and the links of one half have items of one size.
-            unsafe { copy_item(link.append(size, hop.tag), arrival.items.add(done * size), size) };
+            unsafe { copy::unshared(link.append(size, hop.tag), arrival.items.add(done * size), size) };
         }
         arrival.count
     }
@@ -279,26 +279,5 @@ impl Engine {
             };
         }
         done
-    }
-}
-
-/// Copies an item whose size is not a constant. The usual sizes need no call.
-///
-/// # Safety
-/// As for [`ptr::copy_nonoverlapping`].
-#[inline(always)]
-pub unsafe fn copy_item(dest: *mut u8, source: *const u8, size: usize) {
-    // SAFETY: the caller's promise, and each pair of overlapping words lies within the item.
-    unsafe {
-        let ends = |word: usize| {
-            ptr::copy_nonoverlapping(source, dest, word);
-            ptr::copy_nonoverlapping(source.add(size - word), dest.add(size - word), word);
-        };
-        match size {
-            8..=16 => ends(8),
-            4..8 => ends(4),
-            17..=32 => ends(16),
-            _ => ptr::copy_nonoverlapping(source, dest, size),
-        }
     }
 }

@@ -22,14 +22,17 @@ use std::marker::PhantomData;
 /// A put or a non-fetching atomic may return before it lands. [`Context::fence`] orders them, and
 /// [`Context::quiet`] completes them. The [`kind`] says which threads and arrays may use the context.
 #[doc(alias = "shmem_ctx_t")]
+#[repr(transparent)]
 pub struct Context<K = kind::Global> {
     pub(crate) raw: raw::Context,
     kind: PhantomData<K>,
 }
 
 impl<K> Context<K> {
-    pub(crate) fn new(raw: raw::Context) -> Context<K> {
-        Context { raw, kind: PhantomData }
+    #[inline(always)]
+    pub(crate) fn of(raw: &raw::Context) -> &Context<K> {
+        // SAFETY: the type is transparent.
+        unsafe { &*std::ptr::from_ref(raw).cast() }
     }
 
     /// This PE's number.
@@ -116,10 +119,10 @@ impl Context {
 
     fn with_new<K, R>(&self, exclusive: bool, work: impl FnOnce(&Context<K>) -> R) -> R {
         // Rust programs have one atomicity domain, so that any two atomics on a word are atomic.
-        // SAFETY: the kind of an exclusive context is not `Sync`.
-        let context = Context::new(unsafe { self.raw.fork(exclusive, false) });
-        let _quiet = QuietOnDrop(&context.raw);
-        work(&context)
+        // SAFETY: it ends with this call, and the kind of an exclusive context is not `Sync`.
+        let raw = unsafe { self.raw.fork(exclusive, false) };
+        let _quiet = QuietOnDrop(&raw);
+        work(Context::of(&raw))
     }
 }
 

@@ -77,7 +77,7 @@ impl<K> Context<K> {
         K: Writes<'a>,
     {
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.store("p", dest.slice.at, value, pe) };
+        unsafe { self.raw.store("p", dest.offset(), value, pe) };
     }
 
     /// Reads one element on `pe`.
@@ -86,7 +86,7 @@ impl<K> Context<K> {
     #[track_caller]
     pub fn g<T: Pod>(&self, source: SymCell<T>, pe: usize) -> T {
         // SAFETY: see the module's documentation.
-        unsafe { self.raw.load("g", source.slice.at, pe) }
+        unsafe { self.raw.load("g", source.offset(), pe) }
     }
 
     /// Puts `source[i * source_stride]` in `dest[i * dest_stride]`, for `i` below `count`. It panics if a

@@ -1,20 +1,19 @@
 //! Allocating, lending and reclaiming symmetric arrays.
 
-use super::intersection::intersection;
+use super::intersection::take_intersection;
 use super::{SymCell, SymSlice};
 use crate::raw::{self, Call, Element, Kind, Site};
 use crate::{Result, Source, World};
 use bytemuck::Pod;
 use spml::activity;
-use std::collections::BTreeSet;
 use std::ops::RangeBounds;
-use std::slice;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{mem, slice};
 
 /// The offsets of the arrays that this PE has dropped, and some other may still have.
-static DROPPED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+static DROPPED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
-fn dropped() -> MutexGuard<'static, BTreeSet<usize>> {
+fn dropped() -> MutexGuard<'static, Vec<usize>> {
     DROPPED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -81,7 +80,7 @@ impl<'a, T> From<&'a SymArray<'_, T>> for SymSlice<'a, T> {
 
 impl<T> Drop for SymArray<'_, T> {
     fn drop(&mut self) {
-        dropped().insert(self.all.at);
+        dropped().push(self.all.at);
     }
 }
 
@@ -130,13 +129,14 @@ impl World {
     /// Frees the arrays that every PE has dropped.
     fn reclaim(&self, call: Call) {
         // Puts to an array were all started before it was dropped, so the list must come before the quiet.
-        let (team, mine): (_, Vec<usize>) = (self.raw(), dropped().iter().copied().collect());
+        let (team, mut mine) = (self.raw(), mem::take(&mut *dropped()));
         team.context().quiet(call.name());
-        intersection(team, call, &mine, |at| {
-            dropped().remove(&at);
-            // SAFETY: only this thread has the world, and no PE has a handle or a put under way.
-            unsafe { self.runtime.reclaim(at) };
-        });
+        mine.sort_unstable();
+        // SAFETY: only this thread has the world, and no PE has a handle or a put under way.
+        take_intersection(team, call, &mut mine, |at| unsafe { self.runtime.reclaim(at) });
+        let mut dropped = dropped();
+        mine.append(&mut dropped);
+        *dropped = mine;
     }
 
     /// Lends this PE's copy of `array` to `work` as a plain slice. Collective, with a barrier at each end.
@@ -166,7 +166,7 @@ impl World {
         // SAFETY: every PE holds its `&mut` of the array until the second barrier, and has completed its
         // puts: those of the default context just now, and any other context's before its borrow ended.
         let result = work(unsafe { slice::from_raw_parts_mut(all.local, all.len()) });
-        std::mem::forget(unwinding);
+        mem::forget(unwinding);
         self.raw().sync(Call::new(site, Kind::Return, 0, all.at as u64));
         result
     }

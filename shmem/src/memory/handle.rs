@@ -2,7 +2,9 @@
 
 use super::{Dest, Source};
 use bytemuck::Pod;
+use memheap::{GRANULE, UNMAPPED};
 use spml::copy;
+use std::hint;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
@@ -117,6 +119,15 @@ impl<'a, T: Pod> SymSlice<'a, T> {
 }
 
 impl<T: Pod> SymCell<'_, T> {
+    /// The symmetric offset, with what the compiler may assume of it, which spares a transfer two tests.
+    #[inline(always)]
+    pub(crate) fn offset(self) -> usize {
+        let (at, align) = (self.slice.at, GRANULE.min(1 << size_of::<T>().trailing_zeros()));
+        // SAFETY: the element is a whole number of elements into a block of the heap.
+        unsafe { hint::assert_unchecked(at < UNMAPPED && at.is_multiple_of(align)) };
+        at
+    }
+
     /// The value in this PE's copy.
     #[inline]
     pub fn read(self) -> T {

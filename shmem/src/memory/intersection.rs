@@ -10,20 +10,26 @@ type Short = [usize; 4];
 const UNUSED: usize = usize::MAX;
 const TOO_LONG: Short = [usize::MAX - 1; 4];
 
-/// Calls `found` for each offset that is in every member's ascending list, as a part of `call`.
-pub(super) fn intersection(team: &Team, call: Call, mine: &[usize], mut found: impl FnMut(usize)) {
-    let common = team.agree(call, shorten(mine), Custom(intersect));
-    if common != TOO_LONG {
-        return common.into_iter().take_while(|&at| at != UNUSED).for_each(found);
-    }
-    // The common offsets are among the first member's, so all vote on those.
-    let candidates = team.announce(call, bytemuck::cast_slice(mine), 0);
+/// Takes each offset that is in every member's ascending list out of `mine`, and gives it to `found`, as a part
+/// of `call`.
+pub(super) fn take_intersection(team: &Team, call: Call, mine: &mut Vec<usize>, found: impl FnMut(usize)) {
+    let short = team.agree(call, shorten(mine), Custom(intersect));
+    let long = (short == TOO_LONG).then(|| intersect_long(team, call, mine));
+    let common = long.as_deref().unwrap_or(&short);
+    mine.extract_if(.., |at| common.binary_search(at).is_ok()).for_each(found);
+}
+
+/// The common offsets are among the first member's, so all vote on those.
+fn intersect_long(team: &Team, call: Call, mine: &[usize]) -> Vec<usize> {
+    let (candidates, mut common) = (team.announce(call, bytemuck::cast_slice(mine), 0), Vec::new());
     for batch in bytemuck::pod_collect_to_vec::<u8, usize>(&candidates).chunks(u64::BITS as usize) {
         let here =
             batch.iter().rev().fold(0, |bits, at| bits << 1 | u64::from(mine.binary_search(at).is_ok()));
         let everywhere = team.agree(call, here, And);
-        batch.iter().enumerate().filter(|(bit, _)| everywhere >> bit & 1 == 1).for_each(|(_, &at)| found(at));
+        common
+            .extend(batch.iter().enumerate().filter(|(bit, _)| everywhere >> bit & 1 == 1).map(|(_, at)| at));
     }
+    common
 }
 
 fn shorten(list: &[usize]) -> Short {

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// The language of the program, which the first init fixes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +28,8 @@ pub enum Language {
 /// The state of this PE.
 pub struct Runtime {
     job: &'static Job,
-    world: Arc<Team>,
-    shared: Arc<Team>,
+    world: Team,
+    shared: Team,
     pub(super) heap: RefCell<Heap>,
     active_sets: Mutex<HashMap<u128, &'static scoll::Team>>,
 }
@@ -140,7 +140,6 @@ fn uninitialized(call: &'static str) -> ! {
 }
 
 impl Runtime {
-    #[allow(clippy::arc_with_non_send_sync, reason = "the safe API moves handles to teams between threads")]
     fn start(language: Language) -> Result<Runtime> {
         let config = Config::from_env()?;
         let fabric = status::starting_threads(|| {
@@ -153,8 +152,8 @@ impl Runtime {
         let (job, [world, shared]) = Job::start(Context::world(fabric))?;
         Ok(Runtime {
             job,
-            world: Arc::new(Team::predefined(world, job.context().clone(), false)),
-            shared: Arc::new(Team::predefined(shared, job.context().view(fabric.node()), true)),
+            world: Team::new(world, false),
+            shared: Team::new(shared, true),
             heap: RefCell::new(Heap::new(fabric)),
             active_sets: Mutex::default(),
         })
@@ -171,7 +170,7 @@ impl Runtime {
     /// # Safety
     /// One thread at a time may use a team's collectives.
     #[inline]
-    pub unsafe fn world(&self) -> &Arc<Team> {
+    pub unsafe fn world(&self) -> &Team {
         &self.world
     }
 
@@ -180,7 +179,7 @@ impl Runtime {
     /// # Safety
     /// As for [`Runtime::world`].
     #[inline]
-    pub unsafe fn shared(&self) -> &Arc<Team> {
+    pub unsafe fn shared(&self) -> &Team {
         &self.shared
     }
 

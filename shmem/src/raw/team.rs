@@ -4,10 +4,11 @@ use crate::{Error, Result};
 use scoll::{Call, Kind, Site};
 use spml::{Context, Members, activity};
 use std::ops::Deref;
+use std::sync::Arc;
 
 /// One member's handle on a team. It dereferences to the collectives. Dropping it does not communicate.
 pub struct Team {
-    collectives: scoll::Team,
+    collectives: Arc<scoll::Team>,
     context: Context,
     /// Whether it descends from the shared team, whose atomics are a domain of their own.
     node_domain: bool,
@@ -23,8 +24,19 @@ impl Deref for Team {
 }
 
 impl Team {
-    pub(super) fn predefined(collectives: scoll::Team, context: Context, node_domain: bool) -> Team {
-        Team { collectives, context, node_domain }
+    #[inline]
+    pub(super) fn new(collectives: impl Into<Arc<scoll::Team>>, node_domain: bool) -> Team {
+        let collectives = collectives.into();
+        Team {
+            context: collectives.job().context().view(collectives.members().clone()),
+            collectives,
+            node_domain,
+        }
+    }
+
+    /// Another handle on the same team.
+    pub(crate) fn share(&self) -> Team {
+        Team::new(self.collectives.clone(), self.node_domain)
     }
 
     /// The default context, with this team's numbers for PEs.
@@ -36,7 +48,8 @@ impl Team {
     /// A new context. Quiet it before dropping it.
     ///
     /// # Safety
-    /// One thread at a time may use an `exclusive` one.
+    /// It must not outlive this handle. One thread at a time may use an `exclusive` one.
+    #[inline]
     pub unsafe fn new_context(&self, exclusive: bool) -> Context {
         // SAFETY: the caller's promise.
         unsafe { self.context.fork(exclusive, self.node_domain) }
@@ -68,7 +81,7 @@ impl Team {
         // A value that is too large must not pass for a small one, which would name other members.
         let half = |value: isize| u64::from(i32::try_from(value).unwrap_or(i32::MAX).cast_unsigned());
         let call = Call::new(site, Kind::Split, size.cast_unsigned(), half(start) << 32 | half(stride));
-        let team = self.split(call, members.clone())?;
+        let [team] = self.split(call, [members.clone()])?;
         members.map(|_| team).ok_or(Error::BadSplit { start, stride, size, parent: self.members().len() })
     }
 
@@ -83,21 +96,16 @@ impl Team {
             return Err(Error::BadSplit { start: 0, stride: 1, size: xrange, parent });
         };
         let (x, first) = (self.rank() % width, self.rank() / width * width);
-        activity::during(site.name, None, 0, || {
-            let row = self.split(call, self.members().strided(first, 1, width.min(parent - first)))?;
-            let column = self
-                .split(call, self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width)))?;
-            Ok([row, column].map(|team| team.expect("a PE is in its own row and column")))
-        })
+        let row = self.members().strided(first, 1, width.min(parent - first));
+        let column = self.members().strided(x, width.cast_signed(), (parent - x).div_ceil(width));
+        Ok(self.split(call, [row, column])?.map(|team| team.expect("a PE is in its own row and column")))
     }
 
-    fn split(&self, call: Call, members: Option<Members>) -> Result<Option<Team>> {
-        let members = members.filter(|members| members.rank_of(self.context.fabric().my_pe()).is_some());
-        let child = self.collectives.split(call, members).ok_or(Error::TooManyTeams)?;
-        Ok(child.map(|collectives| Team {
-            context: self.context.view(collectives.members().clone()),
-            collectives,
-            node_domain: self.node_domain,
-        }))
+    #[inline(always)]
+    fn split<const N: usize>(&self, call: Call, children: [Option<Members>; N]) -> Result<[Option<Team>; N]> {
+        let my_pe = self.context.fabric().my_pe();
+        let mine = children.map(|child| child.filter(|members| members.rank_of(my_pe).is_some()));
+        let children = self.collectives.split(call, mine).ok_or(Error::TooManyTeams)?;
+        Ok(children.map(|child| child.map(|collectives| Team::new(collectives, self.node_domain))))
     }
 }

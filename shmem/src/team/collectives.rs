@@ -49,17 +49,18 @@ impl Team<'_> {
     #[doc(alias = "shmem_collect")]
     #[track_caller]
     pub fn collect<T: Pod>(&self, source: impl Source<T>) -> Vec<T> {
-        let (source, mut all) = (source.buffer(), Vec::<T>::new());
+        let (source, mut all, mut count) = (source.buffer(), Vec::<T>::new(), 0);
         let dest = |bytes: usize| {
-            // Rounding up keeps it safe if members pass types of their own that differ in size.
-            all = bytemuck::zeroed_vec(bytes.div_ceil(size_of::<T>()));
+            // Rounding down keeps it safe if members pass types of their own that differ in size.
+            (all, count) = (Vec::with_capacity(bytes.div_ceil(size_of::<T>())), bytes / size_of::<T>());
             all.as_mut_ptr().cast()
         };
         const { assert!(size_of::<T>() > 0, "an element must have a size") };
-        // SAFETY: see the module's documentation.
+        // SAFETY: see the module's documentation. The call writes all the bytes that it asks room for.
         unsafe {
-            self.raw.collect(Site::here("collect"), Element::of::<T>(), dest, source.data, source.bytes)
-        };
+            self.raw.collect(Site::here("collect"), Element::of::<T>(), dest, source.data, source.bytes);
+            all.set_len(count);
+        }
         all
     }
 

@@ -8,7 +8,6 @@ use crate::{Context, Result};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::Arc;
 
 /// An ordered set of PEs that run collectives together. It dereferences to the default [`Context`], with
 /// the team's own numbers for PEs.
@@ -17,8 +16,7 @@ use std::sync::Arc;
 /// collective. Dropping it does not communicate.
 #[doc(alias = "shmem_team_t")]
 pub struct Team<'parent> {
-    context: Context,
-    raw: Arc<raw::Team>,
+    raw: raw::Team,
     parent: PhantomData<(&'parent (), Cell<()>)>,
 }
 
@@ -30,14 +28,13 @@ impl Deref for Team<'_> {
 
     #[inline(always)]
     fn deref(&self) -> &Context {
-        &self.context
+        self.context()
     }
 }
 
 impl Team<'_> {
-    pub(crate) fn new(raw: impl Into<Arc<raw::Team>>) -> Self {
-        let raw = raw.into();
-        Team { context: Context::new(raw.context().clone()), raw, parent: PhantomData }
+    pub(crate) fn new(raw: raw::Team) -> Self {
+        Team { raw, parent: PhantomData }
     }
 
     #[inline(always)]
@@ -47,9 +44,9 @@ impl Team<'_> {
 
     /// The default context, which threads can share.
     #[doc(alias = "SHMEM_CTX_DEFAULT")]
-    #[inline]
+    #[inline(always)]
     pub fn context(&self) -> &Context {
-        &self.context
+        Context::of(self.raw.context())
     }
 
     /// Waits for all members. It publishes this PE's own writes, but completes no put. Collective.

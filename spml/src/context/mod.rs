@@ -1,22 +1,25 @@
-//! One-sided operations, and the fast route for them.
+//! Contexts: streams of one-sided operations, and their ordering.
 //!
-//! An operation on a PE of this node is a table look-up, an add and a copy or an atomic instruction,
-//! inlined into the caller. Whatever the table does not cover goes to `routed`.
+//! `direct` has the operations, and their fast route. `routed` has the general route, and
+//! `batch` the queue of a session.
 
 mod batch;
+mod direct;
+mod held;
 mod routed;
 
 pub(crate) use batch::flush_all;
 
 use crate::net::Lane;
-use crate::{Fabric, Members, Mode, Strides, activity, copy};
-use atomic::{Amo, Domain, Executor, NicAtomics, Op, Width};
+use crate::{Fabric, Members, activity};
+use atomic::{Domain, Executor, NicAtomics, Width};
 use batch::Batch;
-use bytemuck::Pod;
-use memheap::UNMAPPED;
-use std::sync::Arc;
+use held::Held;
+use memheap::{STEP, UNMAPPED};
+use std::hint;
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicU64, fence};
+use std::sync::{Arc, OnceLock};
 
 /// The address of a PE's window, or null if it is on another node.
 #[derive(Clone, Copy)]
@@ -30,7 +33,7 @@ unsafe impl Sync for Window {}
 /// A sequentially consistent fence. For 32-bit x86 the compiler would emit `mfence`, which costs four times
 /// the locked instruction that it uses for x86-64.
 #[inline(always)]
-fn full_fence() {
+pub fn full_fence() {
     #[cfg(target_arch = "x86")]
     // SAFETY: it leaves the word at the top of the stack as it was.
     unsafe {
@@ -49,6 +52,14 @@ struct Stream {
     settled: AtomicU64,
 }
 
+/// What a context has under way. It is apart from the context so that nothing in that ever changes, and the
+/// compiler may keep its fields in registers.
+struct Pending {
+    stream: Option<Stream>,
+    /// It is made for the first session.
+    batch: OnceLock<Arc<Batch>>,
+}
+
 /// A stream of one-sided operations on the members of a team.
 ///
 /// Each method takes the name of the routine that the program called, for messages and traces, and
@@ -56,21 +67,19 @@ struct Stream {
 ///
 /// # Safety
 /// For the unsafe methods, `at` must be a symmetric offset with room for the transfer, aligned for a
-/// typed or atomic one. Local memory must be valid, and stay so as long as the [`Mode`] says. No Rust
+/// typed or atomic one. Local memory must be valid, and stay so as long as the [`Mode`](crate::Mode) says. No Rust
 /// reference may cover the remote memory until the operation is complete.
-#[derive(Clone)]
 pub struct Context {
     /// By rank. It is a cache, and is empty if every operation must be routed.
-    windows: Arc<[Window]>,
-    /// The same for 64-bit atomics, which may belong to the NIC even on this node.
-    wide_atomic_windows: Arc<[Window]>,
+    windows: Held<[Window]>,
+    /// Whether 64-bit atomics may use it too. They may belong to the NIC even on this node.
+    wide_atomics_near: bool,
     /// Whether `fence` and `quiet` have nothing to do but order this CPU's accesses.
     only_memory: bool,
     members: Members,
     rank: usize,
     domain: Domain,
-    stream: Option<Arc<Stream>>,
-    batch: Arc<Batch>,
+    pending: Held<Pending>,
     fabric: &'static Fabric,
 }
 
@@ -79,58 +88,49 @@ impl Context {
     pub fn world(fabric: &'static Fabric) -> Context {
         let nic = fabric.transport().map_or(NicAtomics::None, |network| network.nic_atomics());
         let domain = Domain { one_node: fabric.node().len() == fabric.n_pes(), nic };
-        Context::new(
-            fabric,
-            Members::world(fabric.n_pes()),
+        let members = Members::world(fabric.n_pes());
+        Context {
+            windows: windows_of(fabric, &members),
+            wide_atomics_near: domain.executor(Width::W64, true) == Executor::CallerCpu,
+            only_memory: fabric.transport().is_none() && !activity::is_observed(),
+            members,
+            rank: fabric.my_pe(),
             domain,
-            Stream::open(fabric, false),
-            Batch::new(),
-        )
+            pending: Pending::new(fabric, false),
+            fabric,
+        }
     }
 
     /// The same stream, addressing `members`, of which this PE must be one.
-    pub fn view(&self, members: Members) -> Context {
-        Context::new(self.fabric, members, self.domain, self.stream.clone(), self.batch.clone())
+    pub fn view(&'static self, members: Members) -> Context {
+        let same = members.len() == self.members.len() && members.iter().eq(self.members.iter());
+        Context {
+            // SAFETY: `self` is never dropped.
+            windows: if same { unsafe { self.windows.alias() } } else { windows_of(self.fabric, &members) },
+            rank: members.rank_of(self.fabric.my_pe()).expect("a context addresses its own PE"),
+            members,
+            // SAFETY: the same.
+            pending: unsafe { self.pending.alias() },
+            ..*self
+        }
     }
 
     /// A new stream to the same PEs. With `node_domain`, the PEs are on one node, and its atomics need be
     /// atomic only against contexts that say the same.
     ///
     /// # Safety
-    /// One thread at a time may use an `exclusive` one, even for a fence or a quiet.
+    /// It must not be used once `self` is dropped. One thread at a time may use an `exclusive` one, even for a
+    /// fence or a quiet.
+    #[inline]
     pub unsafe fn fork(&self, exclusive: bool, node_domain: bool) -> Context {
         Context {
-            windows: self.windows.clone(),
-            wide_atomic_windows: if node_domain { &self.windows } else { &self.wide_atomic_windows }.clone(),
+            // SAFETY: the caller's promise.
+            windows: unsafe { self.windows.alias() },
+            wide_atomics_near: self.wide_atomics_near || node_domain,
             members: self.members.clone(),
             domain: Domain { one_node: self.domain.one_node || node_domain, ..self.domain },
-            stream: Stream::open(self.fabric, exclusive),
-            batch: Batch::new(),
+            pending: Pending::new(self.fabric, exclusive),
             ..*self
-        }
-    }
-
-    fn new(
-        fabric: &'static Fabric,
-        members: Members,
-        domain: Domain,
-        stream: Option<Arc<Stream>>,
-        batch: Arc<Batch>,
-    ) -> Context {
-        let window = |pe| Window(fabric.window(pe).unwrap_or_default());
-        let windows: Arc<[Window]> =
-            members.iter().filter(|_| !activity::is_observed()).map(window).collect();
-        let by_cpu = domain.executor(Width::W64, true) == Executor::CallerCpu;
-        Context {
-            wide_atomic_windows: if by_cpu { windows.clone() } else { Arc::default() },
-            windows,
-            only_memory: stream.is_none() && !activity::is_observed(),
-            rank: members.rank_of(fabric.my_pe()).expect("a context addresses its own PE"),
-            members,
-            domain,
-            stream,
-            batch,
-            fabric,
         }
     }
 
@@ -152,22 +152,31 @@ impl Context {
         self.fabric
     }
 
-    /// The address of `pe`'s offset `at`, if a put or a get there is only a [`copy`].
+    /// The address of `pe`'s offset `at`, if a put or a get there is only a [`copy`](crate::copy).
     #[inline(always)]
     pub fn near(&self, at: usize, pe: usize) -> Option<*mut u8> {
-        look_up(&self.windows, at, pe)
+        let window = self.windows.get(pe)?.0;
+        // SAFETY: `windows_of` has checked. On a 32-bit host, this shows that a 64-bit value is aligned.
+        unsafe { hint::assert_unchecked(window.addr().is_multiple_of(STEP)) };
+        (!window.is_null() && at < UNMAPPED).then(|| window.wrapping_add(at))
     }
 
-    /// The address of `pe`'s word at offset `at`, if an atomic there is only [`Amo::execute`].
+    /// The address of `pe`'s word at offset `at`, if an atomic there is only [`atomic::Amo::execute`].
     #[inline(always)]
     pub fn near_word(&self, at: usize, width: Width, pe: usize) -> Option<*mut u8> {
-        look_up(if width == Width::W64 { &self.wide_atomic_windows } else { &self.windows }, at, pe)
+        self.near(at, pe).filter(|_| width == Width::W32 || self.wide_atomics_near)
     }
 
     /// Whether a session holds back the atomics that fetch nothing.
     #[inline(always)]
     pub fn is_batching(&self) -> bool {
-        self.batch.is_open()
+        self.session().is_some()
+    }
+
+    /// The queue, if a session is open.
+    #[inline(always)]
+    fn session(&self) -> Option<&Arc<Batch>> {
+        self.pending.batch.get().filter(|batch| batch.is_open())
     }
 
     /// Whether a fence or a quiet is now only an instruction of this CPU.
@@ -206,211 +215,40 @@ impl Context {
     /// Allows or forbids holding small operations back for a moment, to send them together.
     pub fn set_batching(&self, batching: bool) {
         if batching {
-            self.batch.open()
-        } else {
-            self.batch.close()
+            self.pending.batch.get_or_init(Batch::new).open();
+        } else if let Some(batch) = self.session() {
+            batch.close();
         }
-        if let Some(stream) = &self.stream {
+        if let Some(stream) = &self.pending.stream {
             stream.lane.set_batching(batching);
         }
     }
 }
 
-#[allow(clippy::missing_safety_doc, reason = "the type's documentation has it")]
-impl Context {
-    /// Copies `len` bytes to `pe`.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn put(
-        &self,
-        call: &'static str,
-        at: usize,
-        source: *const u8,
-        len: usize,
-        pe: usize,
-        mode: Mode,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe) {
-                Some(dest) => copy::bytes(dest, source, len),
-                None => self.put_routed(call, at, source, len, pe, mode),
-            }
-        }
-    }
+fn windows_of(fabric: &Fabric, members: &Members) -> Held<[Window]> {
+    let listed = members.iter().take(if activity::is_observed() { 0 } else { members.len() });
+    let windows: Box<[_]> = listed.map(|pe| Window(fabric.window(pe).unwrap_or_default())).collect();
+    assert!(windows.iter().all(|window| window.0.addr().is_multiple_of(STEP)));
+    Held::new(windows)
+}
 
-    /// Copies `len` bytes from `pe`.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn get(
-        &self,
-        call: &'static str,
-        dest: *mut u8,
-        at: usize,
-        len: usize,
-        pe: usize,
-        mode: Mode,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe) {
-                Some(source) => copy::bytes(dest, source, len),
-                None => self.get_routed(call, dest, at, len, pe, mode),
-            }
-        }
-    }
-
-    /// Writes one value.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn store<T: Pod>(&self, call: &'static str, at: usize, value: T, pe: usize) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe) {
-                Some(dest) => copy::store(dest.cast(), value),
-                None => self.store_routed(call, at, value, pe),
-            }
-        }
-    }
-
-    /// Reads one value.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn load<T: Pod>(&self, call: &'static str, at: usize, pe: usize) -> T {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe) {
-                Some(source) => copy::load(source.cast()),
-                None => self.load_routed(call, at, pe),
-            }
-        }
-    }
-
-    /// Copies blocks to `pe`.
+impl Pending {
     #[inline]
-    #[track_caller]
-    pub unsafe fn put_strided(
-        &self,
-        call: &'static str,
-        at: usize,
-        source: *const u8,
-        strides: Strides,
-        pe: usize,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe) {
-                Some(dest) => copy::strided(dest, source, strides),
-                None => self.put_strided_routed(call, at, source, strides, pe),
-            }
-        }
-    }
-
-    /// Copies blocks from `pe`.
-    #[inline]
-    #[track_caller]
-    pub unsafe fn get_strided(
-        &self,
-        call: &'static str,
-        dest: *mut u8,
-        at: usize,
-        strides: Strides,
-        pe: usize,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe) {
-                Some(source) => copy::strided(dest, source, strides),
-                None => self.get_strided_routed(call, dest, at, strides, pe),
-            }
-        }
-    }
-
-    /// Copies `len` bytes to `pe`, and then applies `signal` to the 64-bit word at its offset.
-    #[inline(always)]
-    #[track_caller]
-    #[allow(clippy::too_many_arguments, reason = "the standard's routine has as many")]
-    pub unsafe fn put_signal(
-        &self,
-        call: &'static str,
-        at: usize,
-        source: *const u8,
-        len: usize,
-        signal: (usize, Amo),
-        pe: usize,
-        mode: Mode,
-    ) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near(at, pe).zip(self.near_word(signal.0, Width::W64, pe)) {
-                Some((dest, word)) => {
-                    copy::bytes(dest, source, len);
-                    signal.1.execute(word);
-                }
-                None => self.put_signal_routed(call, at, source, len, signal, pe, mode),
-            }
-        }
-    }
-
-    /// Executes an atomic, and waits for the old value.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn fetch(&self, call: &'static str, at: usize, amo: Amo, pe: usize) -> u64 {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near_word(at, amo.width, pe) {
-                Some(word) if !self.batch.is_open() => amo.execute(word),
-                _ => self.fetch_routed(call, at, amo, pe),
-            }
-        }
-    }
-
-    /// Starts an atomic. Unless `old` is null, the old value is there after the next quiet.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn update(&self, call: &'static str, at: usize, amo: Amo, pe: usize, old: *mut u8) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.near_word(at, amo.width, pe) {
-                Some(word) if old.is_null() && amo.op != Op::CompareSwap && self.batch.is_open() => {
-                    self.batch.defer(word, amo.op, amo.width, amo.operand);
-                }
-                Some(word) => execute_into(amo, word, old),
-                None => self.update_routed(call, at, amo, pe, old),
-            }
-        }
+    fn new(fabric: &'static Fabric, exclusive: bool) -> Held<Pending> {
+        let stream = fabric.transport().map(|network| Stream {
+            lane: network.lane(exclusive),
+            looped: AtomicU64::new(0),
+            settled: AtomicU64::new(0),
+        });
+        Held::new(Box::new(Pending { stream, batch: OnceLock::new() }))
     }
 }
 
-impl Drop for Context {
+impl Drop for Pending {
+    #[inline]
     fn drop(&mut self) {
-        // The list of open sessions holds the other reference.
-        if Arc::strong_count(&self.batch) <= 2 {
-            self.batch.close_any();
+        if let Some(batch) = self.batch.get() {
+            batch.close_any();
         }
-    }
-}
-
-#[inline(always)]
-fn look_up(windows: &[Window], at: usize, pe: usize) -> Option<*mut u8> {
-    let window = windows.get(pe)?.0;
-    (!window.is_null() && at < UNMAPPED).then(|| window.wrapping_add(at))
-}
-
-#[inline(always)]
-unsafe fn execute_into(amo: Amo, word: *mut u8, old: *mut u8) {
-    // SAFETY: the promise made to `update`.
-    unsafe {
-        let value = amo.execute(word);
-        if !old.is_null() {
-            amo.width.write(old, value);
-        }
-    }
-}
-
-impl Stream {
-    fn open(fabric: &'static Fabric, exclusive: bool) -> Option<Arc<Stream>> {
-        let lane = fabric.transport()?.lane(exclusive);
-        Some(Arc::new(Stream { lane, looped: AtomicU64::new(0), settled: AtomicU64::new(0) }))
     }
 }

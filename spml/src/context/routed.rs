@@ -1,8 +1,9 @@
 //! The general route: translate the PE, choose memory or network, and report the call.
 //!
-//! Each method here repeats the contract of the one in the parent module that calls it.
+//! Each method here repeats the contract of the one in `direct` that calls it.
 
-use super::{Context, Stream, execute_into};
+use super::direct::execute_into;
+use super::{Context, Stream};
 use crate::net::{Lane, Signal};
 use crate::{Mode, Strides, activity, copy};
 use atomic::{Amo, Executor, Width};
@@ -42,15 +43,15 @@ impl Context {
 
     #[inline(always)]
     fn flush(&self) {
-        if self.batch.is_open() {
-            self.batch.flush();
+        if let Some(batch) = self.session() {
+            batch.flush();
         }
     }
 
     /// Starts an operation on the lane.
     #[inline(always)]
     fn post<R>(&self, target: usize, operation: impl FnOnce(&dyn Lane) -> R) -> R {
-        let stream = self.stream.as_deref().expect("a job with unmapped memory has a transport");
+        let stream = self.pending.stream.as_ref().expect("a job with unmapped memory has a transport");
         let result = operation(&*stream.lane);
         if self.fabric.window(target).is_some() {
             // Pairs with the load in `Stream::quiet`, which must then cover the operation.
@@ -233,13 +234,13 @@ impl Context {
     #[inline(never)]
     pub(super) fn fence_routed(&self, call: &'static str) {
         self.flush();
-        activity::during(call, None, 0, || self.stream.as_deref().map(Stream::fence));
+        activity::during(call, None, 0, || self.pending.stream.as_ref().map(Stream::fence));
     }
 
     #[inline(never)]
     pub(super) fn drain_routed(&self, call: &'static str) {
         self.flush();
-        activity::during(call, None, 0, || self.stream.as_deref().map(Stream::quiet));
+        activity::during(call, None, 0, || self.pending.stream.as_ref().map(Stream::quiet));
     }
 }
 

@@ -11,22 +11,6 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Where a C program's globals are, and the offset of their first byte.
-#[derive(Clone, Copy, Debug)]
-pub struct GlobalsMap {
-    /// Their address in this process.
-    pub base: *mut u8,
-    /// Their size.
-    pub len: usize,
-    /// Their symmetric offset.
-    pub start: usize,
-}
-
-// SAFETY: the pointer is only a description; whoever uses it answers for that.
-unsafe impl Send for GlobalsMap {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for GlobalsMap {}
-
 /// This PE's memory, node and network. There is one, and it lives until the process ends.
 pub struct Fabric {
     me: usize,
@@ -36,7 +20,7 @@ pub struct Fabric {
     layout: Layout,
     memory: NodeMemory,
     segments: &'static Segments,
-    globals: Option<GlobalsMap>,
+    globals: Option<Segment>,
     /// The bytes of heap that segments cover.
     heap_len: AtomicUsize,
     /// The offset up to which the arenas are open. `Release` after opening pairs with `Acquire` before use.
@@ -59,6 +43,7 @@ impl Fabric {
     }
 
     /// A number that the PEs which share memory with `pe` have in common.
+    #[inline]
     pub fn node_of(&self, pe: usize) -> usize {
         self.placement.node_of(pe)
     }
@@ -69,9 +54,12 @@ impl Fabric {
     }
 
     /// Whether `pe` is on this node, and usually takes turns with this PE on one core.
+    #[inline]
     pub fn shares_core(&self, pe: usize) -> bool {
-        let core = |pe| Some(self.placement.place_of(pe)? % self.shared_cores?);
-        core(pe).is_some() && core(pe) == core(self.me)
+        self.shared_cores.is_some_and(|cores| {
+            let core = |pe| self.placement.place_of(pe).map(|place| place % cores);
+            core(pe) == core(self.me)
+        })
     }
 
     /// The transport between nodes, if the job has one.
@@ -91,7 +79,7 @@ impl Fabric {
     }
 
     /// The globals, if they are symmetric.
-    pub fn globals(&self) -> Option<GlobalsMap> {
+    pub fn globals(&self) -> Option<Segment> {
         self.globals
     }
 
@@ -187,6 +175,7 @@ impl Fabric {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn transport(&self) -> Option<&'static dyn Transport> {
         self.network
     }

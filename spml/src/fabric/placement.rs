@@ -37,6 +37,7 @@ impl Placement {
         self.seats.len()
     }
 
+    #[inline]
     pub fn node_of(&self, pe: usize) -> usize {
         self.seats[pe].0 as usize
     }

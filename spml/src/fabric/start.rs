@@ -1,6 +1,6 @@
 //! Start-up: from a launched process to a [`Fabric`].
 
-use super::{Fabric, GlobalsMap, Placement};
+use super::{Fabric, Placement};
 use crate::error::agree;
 use crate::net::{self, Reach};
 use crate::{Bytes, Error, Options, Result, wait};
@@ -59,8 +59,9 @@ impl Fabric {
         let plan = take_census(&mut joining, options, globals.as_ref())?;
         let layout = agree_on_layout(&mut joining, options, &plan)?;
         let memory = share_memory(&mut joining, layout, &plan.placement)?;
-        let placed = globals.map(|globals| place_globals(&globals, plan.globals_move, layout, &memory));
-        let globals = agree(&mut joining, placed.transpose())?;
+        let placed =
+            globals.as_ref().map(|globals| place_globals(globals, plan.globals_move, layout, &memory));
+        let start = agree(&mut joining, placed.transpose())?;
 
         let segments: &'static Segments = Box::leak(Box::default());
         let reach = match plan.placement.is_one_node() {
@@ -68,8 +69,9 @@ impl Fabric {
             false => Some(Reach::Network),
         };
         let network = reach.map(|reach| net::open(&mut joining, segments, options, reach)).transpose()?;
-        let registered = globals.map(|globals| segments.push(globals.start, globals.len, globals.base));
-        let registered = network.zip(registered).map(|(network, segment)| network.register(segment));
+        let globals =
+            globals.zip(start).map(|(globals, start)| segments.push(start, globals.len, globals.base));
+        let registered = network.zip(globals).map(|(network, segment)| network.register(segment));
         agree(&mut joining, registered.transpose())?;
 
         let fabric: &'static Fabric = Box::leak(Box::new(Fabric {
@@ -153,12 +155,8 @@ fn share_memory(joining: &mut Joining, layout: Layout, placement: &Placement) ->
     agree(joining, NodeMemory::map(file, layout, pes, place).map_err(Error::system("map the node's memory")))
 }
 
-fn place_globals(
-    globals: &Globals,
-    movable: bool,
-    layout: Layout,
-    memory: &NodeMemory,
-) -> Result<GlobalsMap> {
+/// Returns their symmetric offset.
+fn place_globals(globals: &Globals, movable: bool, layout: Layout, memory: &NodeMemory) -> Result<usize> {
     let start = if movable { layout.globals_start() } else { UNMAPPED };
     if movable {
         let (file, position) = memory.position(start);
@@ -168,5 +166,5 @@ fn place_globals(
             .and_then(|()| unsafe { globals.move_onto(file, position) });
         moved.map_err(Error::system("move the globals to shared memory"))?;
     }
-    Ok(GlobalsMap { base: globals.base, len: globals.len, start })
+    Ok(start)
 }

@@ -19,9 +19,9 @@ pub const PLACES: [Place; 4] = [Place::Ordinary, Place::Symmetric, Place::Mixed,
 /// The bytes that a node's members can show each other in one step.
 pub const STAGE: usize = if usize::BITS == 64 { 128 << 10 } else { 64 << 10 };
 
-/// The sizes in bytes after which the collectives change algorithm: a flag's payload, data too short to
-/// push, a small message, a short broadcast, and a stage.
-const LIMITS: [usize; 5] = [232, (16 << 10) - 1, 16 << 10, STAGE / 2, STAGE];
+/// The sizes in bytes after which the collectives change algorithm: a flag's payload in a collect and elsewhere,
+/// data too short to push, a small message, a short broadcast, and a stage.
+const LIMITS: [usize; 6] = [224 - 2 * size_of::<usize>(), 224, (16 << 10) - 1, 16 << 10, STAGE / 2, STAGE];
 
 /// The numbers of `T` on both sides of each limit, when that is divided by each of `divisors`.
 pub fn lengths<T>(divisors: &[usize]) -> BTreeSet<usize> {

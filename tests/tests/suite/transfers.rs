@@ -10,6 +10,7 @@ checks![
     across_segment_edges,
     around_fragment_edges,
     single_elements_of_each_size,
+    a_word_is_never_torn_or_taken_for_a_float,
     strided_blocks,
     many_at_once_to_every_pe,
     a_source_is_free_when_put_returns,
@@ -127,8 +128,25 @@ fn single_elements_of_each_size(world: &World) -> Result<()> {
     check::<[u8; 3]>(world)?;
     check::<u32>(world)?;
     check::<i64>(world)?;
+    check::<[u8; 8]>(world)?;
     check::<u128>(world)?;
     check::<[u64; 25]>(world)
+}
+
+/// A 32-bit host moves 64 bits through a floating-point register. Both values are signalling NaNs there.
+fn a_word_is_never_torn_or_taken_for_a_float(world: &World) -> Result<()> {
+    const VALUES: [u64; 2] = [0x7ff0_0001_0000_0001, 0xfff0_0002_0000_0002];
+    let (array, me, (next, _)) = (world.alloc::<u64>(1)?, world.my_pe(), neighbours(world));
+    let rounds = if world.shared().n_pes() == world.n_pes() { 100_000 } else { 10 };
+    world.p(array.at(0), VALUES[0], next);
+    world.barrier_all();
+    for value in VALUES.into_iter().cycle().take(rounds) {
+        world.p(array.at(0), value, next);
+        let seen = world.g(array.at(0), me);
+        assert!(VALUES.contains(&seen), "{seen:#x}");
+    }
+    world.barrier_all();
+    Ok(())
 }
 
 fn strided_blocks(world: &World) -> Result<()> {

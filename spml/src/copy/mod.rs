@@ -10,9 +10,14 @@
 //! remains is the machine's behaviour: each byte read is one that somebody wrote. Elements are
 //! [`Pod`], so any mixture of bytes is a value.
 
+#[cfg(target_arch = "x86")]
+pub(crate) mod x86;
+
 use crate::Strides;
 use bytemuck::Pod;
 use std::arch::asm;
+use std::mem::MaybeUninit;
+use std::ops::RangeInclusive;
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -43,8 +48,8 @@ pub unsafe fn load<T: Pod>(source: *const T) -> T {
         } else if size_of::<T>() == 8 {
             return bytemuck::cast(read_word::<u64>(source.cast()));
         }
-        let mut value = T::zeroed();
-        bytes((&raw mut value).cast(), source.cast(), size_of::<T>());
+        let value = opaque(source.cast_mut().cast()).cast::<T>().read();
+        opaque(source.cast_mut().cast());
         value
     }
 }
@@ -62,7 +67,8 @@ pub unsafe fn store<T: Pod>(dest: *mut T, value: T) {
         } else if size_of::<T>() == 8 {
             write_word::<u64>(dest.cast(), bytemuck::cast(value));
         } else {
-            bytes(dest.cast(), (&raw const value).cast(), size_of::<T>());
+            opaque(dest.cast()).cast::<T>().write(value);
+            opaque(dest.cast());
         }
     }
 }
@@ -89,23 +95,44 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
     }
 }
 
+/// The lengths for which [`bytes`] does no better than the C library.
+pub const PLAIN: RangeInclusive<usize> = 9..=if cfg!(target_arch = "x86") { 64 } else { PIECE };
+
 #[inline(always)]
 unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
-    // The 32-bit C library never uses string moves, which are the fastest from about this size.
-    #[cfg(target_arch = "x86")]
-    if len >= 2048 && dest.addr().abs_diff(source.addr()) >= len {
-        // SAFETY: the caller vouches for the bytes. The compiler reserves `esi`, so it is swapped in and out.
-        return unsafe {
-            asm!(
-                "xchg esi, {source}", "rep movsb", "mov esi, {source}",
-                source = inout(reg) source => _, inout("edi") dest => _, inout("ecx") len => _,
-                options(nostack, preserves_flags),
-            )
-        };
-    }
     // SAFETY: the caller vouches for the bytes.
-    unsafe { ptr::copy(opaque(source.cast_mut()), opaque(dest), len) };
+    unsafe { unshared(opaque(dest), opaque(source.cast_mut()), len) };
     opaque(dest);
+}
+
+/// As [`ptr::copy`], for memory that nobody else is using. The usual small sizes need no call.
+///
+/// # Safety
+/// The same.
+#[inline(always)]
+pub unsafe fn unshared(dest: *mut u8, source: *const u8, len: usize) {
+    /// Copies from one to two `T`s' worth, as a `T` at each end.
+    #[inline(always)]
+    unsafe fn ends<T>(dest: *mut u8, source: *const u8, len: usize) {
+        let places = [0, len - size_of::<T>()];
+        // SAFETY: both lie within the bytes, and are read before either is written.
+        unsafe {
+            let [first, last] = places.map(|at| source.add(at).cast::<MaybeUninit<T>>().read_unaligned());
+            dest.cast::<MaybeUninit<T>>().write_unaligned(first);
+            dest.add(places[1]).cast::<MaybeUninit<T>>().write_unaligned(last);
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            16..=32 => ends::<[u64; 2]>(dest, source, len),
+            8..16 => ends::<u64>(dest, source, len),
+            4..8 => ends::<u32>(dest, source, len),
+            #[cfg(target_arch = "x86")]
+            65.. if dest.addr().abs_diff(source.addr()) >= len => x86::copy(dest, source, len),
+            _ => ptr::copy(source, dest, len),
+        }
+    }
 }
 
 /// The C library copies a piece of this size with string moves, which overwrite a cache line without
@@ -183,29 +210,31 @@ pub fn prefetch(address: *const u8) {
 ///
 /// # Safety
 /// Each block must be valid as for [`bytes`].
+#[inline(always)]
 pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
     // Each arm is the same loop, compiled for one size of block.
     #[inline(always)]
-    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, block: usize) {
+    unsafe fn blocks(dest: *mut u8, source: *const u8, strides: Strides, copy: impl Fn(*mut u8, *const u8)) {
         for index in 0..strides.count {
             // SAFETY: the promise made to `strided`.
-            unsafe { ptr::copy(source.add(index * strides.source), dest.add(index * strides.dest), block) };
+            unsafe { copy(dest.add(index * strides.dest), source.add(index * strides.source)) };
         }
     }
     let (dest, source) = (opaque(dest), opaque(source.cast_mut()));
     // SAFETY: the caller's promise.
     unsafe {
+        let fixed = |block| move |dest, source| ptr::copy(source, dest, block);
         match strides.block {
             0 => {}
             block if block == strides.dest && block == strides.source => {
                 bytes(dest, source, block * strides.count)
             }
-            1 => blocks(dest, source, strides, 1),
-            2 => blocks(dest, source, strides, 2),
-            4 => blocks(dest, source, strides, 4),
-            8 => blocks(dest, source, strides, 8),
-            16 => blocks(dest, source, strides, 16),
-            block => blocks(dest, source, strides, block),
+            1 => blocks(dest, source, strides, fixed(1)),
+            2 => blocks(dest, source, strides, fixed(2)),
+            4 => blocks(dest, source, strides, fixed(4)),
+            8 => blocks(dest, source, strides, fixed(8)),
+            16 => blocks(dest, source, strides, fixed(16)),
+            block => blocks(dest, source, strides, |dest, source| unshared(dest, source, block)),
         }
     }
     opaque(dest);
@@ -221,12 +250,24 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 2000, ..Default::default() })]
 
         #[test]
+        fn bytes_arrive_however_they_overlap(
+            len in prop_oneof![0..70usize, 70..3000usize], from in 0..80usize, to in prop_oneof![0..80usize, 3000..3100usize],
+        ) {
+            let mut actual: Vec<u8> = (0..=250).cycle().take(6100).collect();
+            let (mut expected, data) = (actual.clone(), actual.as_mut_ptr());
+            expected.copy_within(from..from + len, to);
+            // SAFETY: the line above indexed the same bytes.
+            unsafe { bytes(data.add(to), data.add(from), len) };
+            prop_assert!(actual == expected);
+        }
+
+        #[test]
         fn blocks_arrive_and_their_surroundings_stay(
-            block in 0..20usize, count in 0..6usize, gaps in [0..3usize, 0..3], starts in [0..9usize, 0..9],
+            block in 0..40usize, count in 0..4usize, gaps in [0..3usize, 0..3], starts in [0..9usize, 0..9],
         ) {
             let strides = Strides { dest: block + gaps[0], source: block + gaps[1], block, count };
-            let source: Vec<u8> = (1..=128).collect();
-            let (mut actual, mut expected) = ([0; 128], [0; 128]);
+            let source: Vec<u8> = (1..=160).collect();
+            let (mut actual, mut expected) = ([0; 160], [0; 160]);
             for index in 0..count {
                 let from = &source[starts[1] + index * strides.source..][..block];
                 expected[starts[0] + index * strides.dest..][..block].copy_from_slice(from);
