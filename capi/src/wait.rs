@@ -34,7 +34,6 @@ impl<T: Copy> Values<T> for *const T {
 /// Checks the words, and decodes the comparison.
 #[inline(always)]
 fn check<T>(name: Name, words: *const T, count: usize, cmp: c_int) -> Cmp {
-    raw::context(name);
     locate_words(name, words, count);
     match cmp {
         SHMEM_CMP_EQ => Cmp::Eq,

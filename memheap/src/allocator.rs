@@ -17,7 +17,10 @@ pub struct Allocator {
     gaps: BTreeSet<(usize, usize)>,
     /// Each end of a gap, to its other end. No two gaps touch.
     edges: FxHashMap<usize, usize>,
-    /// The end of the last block in use.
+    /// The block freed last, until the next call. Programs often ask for its size again, and then get it back
+    /// without its joining the gaps.
+    freed: Option<Range<usize>>,
+    /// The end of the last block in use, or freed.
     top: usize,
     limit: usize,
 }
@@ -29,12 +32,13 @@ impl Allocator {
             used: FxHashMap::default(),
             gaps: BTreeSet::new(),
             edges: FxHashMap::default(),
+            freed: None,
             top: 0,
             limit,
         }
     }
 
-    /// The end of the highest block in use.
+    /// The end of the highest block in use, as of the latest allocation or resize.
     pub fn top(&self) -> usize {
         self.top
     }
@@ -52,6 +56,12 @@ impl Allocator {
     /// Allocates `len` bytes at a multiple of `align`, a power of two.
     pub fn allocate(&mut self, len: usize, align: usize) -> Option<usize> {
         let (len, align) = (rounded(len)?, align.max(GRANULE));
+        if let Some(block) = self.freed.take_if(|block| block.len() == len && block.start & (align - 1) == 0)
+        {
+            self.used.insert(block.start, len);
+            return Some(block.start);
+        }
+        self.settle();
         let fit = |room: Range<usize>| {
             let start = room.start.checked_next_multiple_of(align)?;
             (start.checked_add(len)? <= room.end).then_some((start, room))
@@ -68,26 +78,35 @@ impl Allocator {
     /// Frees the block at `start` and returns its length, or `None` if no block starts there.
     pub fn free(&mut self, start: usize) -> Option<usize> {
         let len = self.used.remove(&start)?;
-        let room = self.room_around(start..start + len);
-        self.forget_gap(room.start..start);
-        if start + len == self.top {
+        self.settle();
+        self.freed = Some(start..start + len);
+        Some(len)
+    }
+
+    /// Joins the freed block to the room around it.
+    fn settle(&mut self) {
+        let Some(block) = self.freed.take() else { return };
+        let room = self.room_around(block.clone());
+        self.forget_gap(room.start..block.start);
+        if block.end == self.top {
             self.top = room.start;
         } else {
-            self.forget_gap(start + len..room.end);
+            self.forget_gap(block.end..room.end);
             self.note_gap(room);
         }
-        Some(len)
     }
 
     /// Changes the length of the block at `start` without moving it, if there is room.
     pub fn resize(&mut self, start: usize, len: usize) -> bool {
         let Some(end) = rounded(len).and_then(|len| start.checked_add(len)) else { return false };
+        self.settle();
         let Some(room) = self.len_of(start).map(|old| self.room_around(start..start + old)) else {
             return false;
         };
         let fits = end <= room.end;
         if fits {
             self.free(start);
+            self.settle();
             self.occupy(start..end, room);
         }
         fits
@@ -162,7 +181,7 @@ mod tests {
 
         #[test]
         fn it_agrees_with_a_map_of_granules(
-            steps in prop::collection::vec((0..4, 1..3000usize, 0..11u32, any::<prop::sample::Index>()), 0..120),
+            steps in prop::collection::vec((0..4, prop_oneof![1..200usize, 1..3000usize], 0..11u32, any::<prop::sample::Index>()), 0..120),
         ) {
             let (mut heap, mut model, mut live) = (Allocator::new(CELLS * GRANULE), Model([None; CELLS]), vec![]);
             for (action, len, shift, pick) in steps {
@@ -196,8 +215,8 @@ mod tests {
             for start in live {
                 heap.free(start);
             }
-            prop_assert!(heap.gaps.is_empty() && heap.edges.is_empty());
             prop_assert_eq!(heap.allocate(CELLS * GRANULE, 1), Some(0));
+            prop_assert!(heap.gaps.is_empty() && heap.edges.is_empty());
         }
     }
 

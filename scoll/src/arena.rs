@@ -38,6 +38,8 @@ pub(crate) struct Retired {
 pub(crate) struct Arena {
     /// Of offsets from the arena's start.
     blocks: Allocator,
+    /// How many blocks of scratch have ever been asked for, which numbers this PE's teams.
+    pub handed_out: u64,
     /// Scratch that is zeroed, and that no peer knows of.
     spare: Vec<usize>,
     retired: Vec<Retired>,
@@ -57,10 +59,18 @@ impl Arena {
     pub fn new(fabric: &'static Fabric, taken: usize) -> Arena {
         let mut blocks = Allocator::new(fabric.layout().arena);
         assert_eq!(blocks.allocate(taken * size_of::<Scratch>(), 1), Some(0));
-        Arena { blocks, spare: Vec::new(), retired: Vec::new(), survivors: 0, fabric }
+        Arena {
+            blocks,
+            handed_out: taken as u64,
+            spare: Vec::new(),
+            retired: Vec::new(),
+            survivors: 0,
+            fabric,
+        }
     }
 
     pub fn new_scratch(&mut self) -> Option<usize> {
+        self.handed_out += 1;
         if self.spare.is_empty() {
             self.sweep_beyond(BATCH);
         }

@@ -10,7 +10,6 @@ use crate::medium::Medium;
 use crate::team::Team;
 use spml::wait::{self, WaitKind};
 use spml::{Bytes, Context, Members, Mode};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -25,7 +24,6 @@ const ACTIVE_SET: u128 = 1 << 127;
 pub struct Job {
     context: Context,
     arena: Mutex<Arena>,
-    next_id: AtomicU64,
 }
 
 impl Job {
@@ -34,8 +32,7 @@ impl Job {
         let fabric = context.fabric();
         let (start, arena) =
             (fabric.layout().arena_start(), Mutex::new(Arena::new(fabric, PREDEFINED.len())));
-        let job =
-            &*Box::leak(Box::new(Job { context, arena, next_id: AtomicU64::new(PREDEFINED.len() as u64) }));
+        let job = &*Box::leak(Box::new(Job { context, arena }));
         fabric.open_arena(start + PREDEFINED.len() * size_of::<Scratch>())?;
         // These blocks are zero already, and a peer may be reading them.
         let teams = [(0, Members::world(fabric.n_pes())), (1, fabric.node())].map(|(index, members)| {
@@ -127,8 +124,8 @@ impl Team {
         let job = self.job();
         let mine = children.each_ref().map(|child| match child {
             Some(_) => {
-                let scratch = job.lock().new_scratch().map_or(FAILED, |offset| offset as u64);
-                [scratch, job.next_id.fetch_add(1, Relaxed)]
+                let mut arena = job.lock();
+                [arena.new_scratch().map_or(FAILED, |offset| offset as u64), arena.handed_out]
             }
             None => [ABSENT; 2],
         });

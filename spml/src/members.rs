@@ -26,6 +26,7 @@ impl Members {
 
     /// The members with ranks `start + i * stride`, for `i` below `len`. `None` unless those are
     /// distinct ranks, and there is at least one.
+    #[inline]
     pub fn strided(&self, start: usize, stride: isize, len: usize) -> Option<Members> {
         let last =
             start.checked_add_signed(stride.checked_mul(isize::try_from(len.checked_sub(1)?).ok()?)?)?;
@@ -61,10 +62,10 @@ impl Members {
     }
 
     /// The rank of a world PE, if it is a member.
+    #[inline]
     pub fn rank_of(&self, pe: usize) -> Option<usize> {
         let place = self.list.as_ref().map_or(Some(pe), |list| list.binary_search(&pe).ok())?;
-        let rank =
-            usize::try_from(place.wrapping_sub(self.start).cast_signed().checked_div(self.stride)?).ok()?;
+        let rank = place.abs_diff(self.start).checked_div(self.stride.unsigned_abs())?;
         (self.world_pe(rank)? == pe).then_some(rank)
     }
 

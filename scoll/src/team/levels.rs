@@ -88,9 +88,12 @@ impl<M: Medium> Levels<'_, M> {
     }
 
     pub fn exchange<T: Pod>(&self, value: T) -> Vec<T> {
-        let mut all = vec![T::zeroed(); self.members.len()];
-        // SAFETY: `all` has a `T` for each member.
-        unsafe { self.fcollect(all.as_mut_ptr().cast(), (&raw const value).cast(), size_of::<T>()) };
+        let mut all = Vec::<T>::with_capacity(self.members.len());
+        // SAFETY: `all` has room for a `T` from each member, and gets them.
+        unsafe {
+            self.fcollect(all.as_mut_ptr().cast(), (&raw const value).cast(), size_of::<T>());
+            all.set_len(self.members.len());
+        }
         all
     }
 

@@ -134,9 +134,9 @@ impl World {
         mine.sort_unstable();
         // SAFETY: only this thread has the world, and no PE has a handle or a put under way.
         take_intersection(team, call, &mut mine, |at| unsafe { self.runtime.reclaim(at) });
-        let mut dropped = dropped();
-        mine.append(&mut dropped);
-        *dropped = mine;
+        if !mine.is_empty() {
+            dropped().append(&mut mine);
+        }
     }
 
     /// Lends this PE's copy of `array` to `work` as a plain slice. Collective, with a barrier at each end.

@@ -192,7 +192,10 @@ impl<T: Pod + Ord, V: Fn(usize) -> Option<T>> Watch<T, V> {
         thread_local!(static TURN: Cell<u32> = const { Cell::new(0) });
         let turn = TURN.with(|turn| turn.replace(turn.get().wrapping_add(0x9e37_79b9)));
         let start = ((u64::from(turn) * self.len.min(u32::MAX as usize) as u64) >> 32) as usize;
-        self.first(start..self.len, self.cmp).or_else(|| self.first(0..start, self.cmp))
+        match self.first(start..self.len, self.cmp) {
+            None => self.first(0..start, self.cmp),
+            found => found,
+        }
     }
 
     #[inline(always)]
