@@ -1,10 +1,9 @@
 /* The cases of oshbench that have a plain loop, through the C API. The script `wide` runs it.
  *
- *   oshcc -O2 -pthread families.c -o families && oshrun -np 2 ./families =NAME[/BYTES]...
+ *   oshcc -O2 -pthread -DBATCH_NS=1e6 families.c -o families && oshrun -np 2 ./families =NAME[/BYTES]...
  *
  * A case's `count` is its size in bytes.
  */
-#define BATCH_NS 1e6
 #include "method.h"
 #include <complex.h>
 #include <pthread.h>

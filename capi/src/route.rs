@@ -47,7 +47,7 @@ pub unsafe fn near<T>(ctx: Ctx, address: *const T, count: usize, pe: c_int) -> O
 pub unsafe fn near_word<T>(ctx: Ctx, word: *const T, pe: c_int, may_defer: bool) -> Option<*mut u8> {
     // SAFETY: the caller's promise.
     let (context, at) = unsafe { resolve(ctx, word.cast(), size_of::<T>(), word_align::<T>()) }?;
-    context.near_word(at, Width::of::<T>(), rank(pe)).filter(|_| !(may_defer && context.is_batching()))
+    context.near_word(at, Width::of::<T>(), rank(pe)).filter(|_| !(may_defer && context.may_be_batching()))
 }
 
 /// Whether a fence or a quiet has the short route.

@@ -31,14 +31,19 @@ impl Region {
     /// The offset of `address`, if the region holds it and the `len` bytes from it.
     #[inline(always)]
     pub fn offset_of(&self, address: *const u8, len: usize) -> Option<usize> {
+        Some(self.distance_to(address, len)? + self.start.load(Relaxed))
+    }
+
+    /// The same, counted from the region's first byte.
+    #[inline(always)]
+    pub fn distance_to(&self, address: *const u8, len: usize) -> Option<usize> {
         let distance = address.addr().wrapping_sub(self.base.load(Relaxed).addr());
-        let size = self.len.load(Relaxed);
-        (distance < size && len <= size - distance).then(|| self.start.load(Relaxed) + distance)
+        (distance.checked_add(len.max(1))? <= self.len.load(Relaxed)).then_some(distance)
     }
 
     /// The bytes from `address` to the region's end, if the region holds it.
     pub fn room_at(&self, address: *const u8) -> Option<usize> {
-        Some(self.len.load(Relaxed) - (self.offset_of(address, 1)? - self.start.load(Relaxed)))
+        Some(self.len.load(Relaxed) - self.distance_to(address, 1)?)
     }
 }
 

@@ -107,7 +107,7 @@ pub fn collect(bench: &Bench, bytes: usize) -> Result<Timing> {
         bench.world.barrier_all();
         batch.time(|_| {
             rewrite(mine);
-            all = bench.world.collect(mine);
+            bench.world.collect_into(&mut all, mine);
         });
         batch.expect(all.into_iter().eq((batch.nonce..).take(before(bench.pes))));
     })

@@ -19,7 +19,7 @@ impl<M: Medium> Step<'_, M> {
             root.flags().count_down(self.next_round(), len);
         }
         let round = self.offer(mine.unwrap_or(PRIVATE));
-        let offered = root.offered(round);
+        let offered = if is_root { mine.unwrap_or(PRIVATE) } else { root.offered(round) };
         if offered == PRIVATE {
             return false;
         }

@@ -108,7 +108,7 @@ impl<M: Medium> Step<'_, M> {
     }
 
     /// Meets, and shows `len` bytes, if that is at most `most`, which a half of the stage must hold. The members'
-    /// lengths may differ. The result gives the data and the length for each place, until the next meeting.
+    /// lengths may differ. The result gives each place's length, and the others' data until the next meeting.
     ///
     /// # Safety
     /// The bytes must be readable.
@@ -122,14 +122,15 @@ impl<M: Medium> Step<'_, M> {
         /// The data's offset and length. Short data follows in the same payload.
         type Label = [usize; 2];
         let (Node { peers, me, .. }, payload) = (self.node, self.next_payload());
-        let at = if len <= INLINE - size_of::<Label>() || len > most {
+        let shown = if len > most || peers.len() == 1 { 0 } else { len };
+        let at = if shown <= INLINE - size_of::<Label>() {
             payload.addr() + size_of::<Label>() - peers[*me].window.addr()
         } else {
             self.next_half()
         };
         // SAFETY: the caller vouches for the data, and it fits where it goes. A payload is aligned.
         unsafe {
-            copy::bytes(peers[*me].window.wrapping_add(at), data, if len > most { 0 } else { len });
+            copy::bytes(peers[*me].window.wrapping_add(at), data, shown);
             payload.cast::<Label>().write([at, len]);
         }
         let round = self.meet();
@@ -137,7 +138,7 @@ impl<M: Medium> Step<'_, M> {
             // SAFETY: that member has posted its label.
             let label = || unsafe { peers[place].flags().payload(round).cast::<Label>().read() };
             let [at, len] = if place == *me { [at, len] } else { label() };
-            if len <= most {
+            if len <= most && place != *me {
                 self.medium.reach(at + len);
             }
             (peers[place].window.wrapping_add(at).cast_const(), len)

@@ -20,7 +20,8 @@ pub(super) fn publish(fabric: Option<&Fabric>) {
 /// The offset of `len` symmetric bytes. It gives `Some` only while the runtime is initialized.
 #[inline(always)]
 pub fn try_locate(address: *const u8, len: usize) -> Option<usize> {
-    HEAP.offset_of(address, len).or_else(|| GLOBALS.offset_of(address, len))
+    // The heap starts at offset zero.
+    HEAP.distance_to(address, len).or_else(|| GLOBALS.offset_of(address, len))
 }
 
 /// A symmetric offset, in words that are the same on every PE, as its address is not.

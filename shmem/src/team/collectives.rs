@@ -49,10 +49,21 @@ impl Team<'_> {
     #[doc(alias = "shmem_collect")]
     #[track_caller]
     pub fn collect<T: Pod>(&self, source: impl Source<T>) -> Vec<T> {
-        let (source, mut all, mut count) = (source.buffer(), Vec::<T>::new(), 0);
+        let mut all = Vec::new();
+        self.collect_into(&mut all, source);
+        all
+    }
+
+    /// As [`Team::collect`], in place of what `all` holds. A loop that reuses one vector is spared the page
+    /// faults of new ones. Collective.
+    #[track_caller]
+    pub fn collect_into<T: Pod>(&self, all: &mut Vec<T>, source: impl Source<T>) {
+        let (source, mut count) = (source.buffer(), 0);
         let dest = |bytes: usize| {
+            all.clear();
+            all.reserve(bytes.div_ceil(size_of::<T>()));
             // Rounding down keeps it safe if members pass types of their own that differ in size.
-            (all, count) = (Vec::with_capacity(bytes.div_ceil(size_of::<T>())), bytes / size_of::<T>());
+            count = bytes / size_of::<T>();
             all.as_mut_ptr().cast()
         };
         const { assert!(size_of::<T>() > 0, "an element must have a size") };
@@ -61,7 +72,6 @@ impl Team<'_> {
             self.raw.collect(Site::here("collect"), Element::of::<T>(), dest, source.data, source.bytes);
             all.set_len(count);
         }
-        all
     }
 
     /// Concatenates the members' `source`s, all of one length, in `dest`. Collective.

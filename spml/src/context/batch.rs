@@ -27,17 +27,23 @@ const IDLE_TICKS: u32 = 100;
 
 /// The open sessions, and whether the timer is running.
 static OPEN: Mutex<(Vec<Arc<Batch>>, bool)> = Mutex::new((Vec::new(), false));
-/// Whether there are any, for waits to check cheaply.
+/// Whether there are any, to check with one load.
 static ANY_OPEN: AtomicBool = AtomicBool::new(false);
 
 fn open_sessions() -> MutexGuard<'static, (Vec<Arc<Batch>>, bool)> {
     OPEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+#[inline(always)]
+pub(super) fn any_open() -> bool {
+    // Pairs with the store in `close_any`, so that whoever finds no session also finds all updates done.
+    ANY_OPEN.load(Acquire)
+}
+
 /// Executes what every session has queued.
 #[inline]
 pub(crate) fn flush_all() {
-    if ANY_OPEN.load(Relaxed) {
+    if any_open() {
         open_sessions().0.iter().for_each(|batch| batch.flush());
     }
 }
@@ -125,7 +131,7 @@ impl Batch {
             self.flush();
             self.owner.store(0, Release);
             sessions.retain(|batch| !Arc::ptr_eq(batch, self));
-            ANY_OPEN.store(!sessions.is_empty(), Relaxed);
+            ANY_OPEN.store(!sessions.is_empty(), Release);
         }
     }
 

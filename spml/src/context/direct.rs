@@ -159,7 +159,7 @@ impl Context {
         // SAFETY: the caller's promise.
         unsafe {
             match self.near_word(at, amo.width, pe) {
-                Some(word) if !self.is_batching() => amo.execute(word),
+                Some(word) if self.session().is_none() => amo.execute(word),
                 _ => self.fetch_routed(call, at, amo.spilled(), pe),
             }
         }

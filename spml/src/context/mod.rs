@@ -72,8 +72,8 @@ struct Pending {
 pub struct Context {
     /// By rank. It is a cache, and is empty if every operation must be routed.
     windows: Held<[Window]>,
-    /// Whether 64-bit atomics may use it too. They may belong to the NIC even on this node.
-    wide_atomics_near: bool,
+    /// The same for 64-bit atomics, which may belong to the NIC even on this node.
+    wide_atomic_windows: Held<[Window]>,
     /// Whether `fence` and `quiet` have nothing to do but order this CPU's accesses.
     only_memory: bool,
     members: Members,
@@ -89,9 +89,11 @@ impl Context {
         let nic = fabric.transport().map_or(NicAtomics::None, |network| network.nic_atomics());
         let domain = Domain { one_node: fabric.node().len() == fabric.n_pes(), nic };
         let members = Members::world(fabric.n_pes());
+        let windows = windows_of(fabric, &members);
         Context {
-            windows: windows_of(fabric, &members),
-            wide_atomics_near: domain.executor(Width::W64, true) == Executor::CallerCpu,
+            // SAFETY: the two are dropped together.
+            wide_atomic_windows: unsafe { for_wide_atomics(&windows, domain) },
+            windows,
             only_memory: fabric.transport().is_none() && !activity::is_observed(),
             members,
             rank: fabric.my_pe(),
@@ -104,12 +106,15 @@ impl Context {
     /// The same stream, addressing `members`, of which this PE must be one.
     pub fn view(&'static self, members: Members) -> Context {
         let same = members.len() == self.members.len() && members.iter().eq(self.members.iter());
+        // SAFETY: `self` is never dropped.
+        let windows = if same { unsafe { self.windows.alias() } } else { windows_of(self.fabric, &members) };
         Context {
-            // SAFETY: `self` is never dropped.
-            windows: if same { unsafe { self.windows.alias() } } else { windows_of(self.fabric, &members) },
+            // SAFETY: the two are dropped together.
+            wide_atomic_windows: unsafe { for_wide_atomics(&windows, self.domain) },
+            windows,
             rank: members.rank_of(self.fabric.my_pe()).expect("a context addresses its own PE"),
             members,
-            // SAFETY: the same.
+            // SAFETY: `self` is never dropped.
             pending: unsafe { self.pending.alias() },
             ..*self
         }
@@ -123,10 +128,12 @@ impl Context {
     /// fence or a quiet.
     #[inline]
     pub unsafe fn fork(&self, exclusive: bool, node_domain: bool) -> Context {
+        let wide = if node_domain { &self.windows } else { &self.wide_atomic_windows };
+        // SAFETY: the caller's promise.
+        let (windows, wide_atomic_windows) = unsafe { (self.windows.alias(), wide.alias()) };
         Context {
-            // SAFETY: the caller's promise.
-            windows: unsafe { self.windows.alias() },
-            wide_atomics_near: self.wide_atomics_near || node_domain,
+            windows,
+            wide_atomic_windows,
             members: self.members.clone(),
             domain: Domain { one_node: self.domain.one_node || node_domain, ..self.domain },
             pending: Pending::new(self.fabric, exclusive),
@@ -155,34 +162,31 @@ impl Context {
     /// The address of `pe`'s offset `at`, if a put or a get there is only a [`copy`](crate::copy).
     #[inline(always)]
     pub fn near(&self, at: usize, pe: usize) -> Option<*mut u8> {
-        let window = self.windows.get(pe)?.0;
-        // SAFETY: `windows_of` has checked. On a 32-bit host, this shows that a 64-bit value is aligned.
-        unsafe { hint::assert_unchecked(window.addr().is_multiple_of(STEP)) };
-        (!window.is_null() && at < UNMAPPED).then(|| window.wrapping_add(at))
+        look_up(&self.windows, at, pe)
     }
 
     /// The address of `pe`'s word at offset `at`, if an atomic there is only [`atomic::Amo::execute`].
     #[inline(always)]
     pub fn near_word(&self, at: usize, width: Width, pe: usize) -> Option<*mut u8> {
-        self.near(at, pe).filter(|_| width == Width::W32 || self.wide_atomics_near)
+        look_up(if width == Width::W64 { &self.wide_atomic_windows } else { &self.windows }, at, pe)
     }
 
-    /// Whether a session holds back the atomics that fetch nothing.
+    /// Whether a session may be holding back the atomics that fetch nothing. It may be another context's.
     #[inline(always)]
-    pub fn is_batching(&self) -> bool {
-        self.session().is_some()
+    pub fn may_be_batching(&self) -> bool {
+        batch::any_open()
     }
 
     /// The queue, if a session is open.
     #[inline(always)]
     fn session(&self) -> Option<&Arc<Batch>> {
-        self.pending.batch.get().filter(|batch| batch.is_open())
+        if batch::any_open() { self.pending.batch.get().filter(|batch| batch.is_open()) } else { None }
     }
 
     /// Whether a fence or a quiet is now only an instruction of this CPU.
     #[inline(always)]
     pub fn is_direct(&self) -> bool {
-        self.only_memory && !self.is_batching()
+        self.only_memory && self.session().is_none()
     }
 
     /// Orders earlier puts, atomics and stores before later ones, for each target.
@@ -222,6 +226,23 @@ impl Context {
         if let Some(stream) = &self.pending.stream {
             stream.lane.set_batching(batching);
         }
+    }
+}
+
+#[inline(always)]
+fn look_up(windows: &[Window], at: usize, pe: usize) -> Option<*mut u8> {
+    let window = windows.get(pe)?.0;
+    // SAFETY: `windows_of` has checked. On a 32-bit host, this shows that a 64-bit value is aligned.
+    unsafe { hint::assert_unchecked(window.addr().is_multiple_of(STEP)) };
+    (!window.is_null() && at < UNMAPPED).then(|| window.wrapping_add(at))
+}
+
+/// An alias of `windows`, under the contract of [`Held::alias`], or an empty table.
+unsafe fn for_wide_atomics(windows: &Held<[Window]>, domain: Domain) -> Held<[Window]> {
+    match domain.executor(Width::W64, true) {
+        // SAFETY: the caller's promise.
+        Executor::CallerCpu => unsafe { windows.alias() },
+        _ => Held::new(Box::default()),
     }
 }
 

@@ -45,12 +45,17 @@ pub unsafe fn load<T: Pod>(source: *const T) -> T {
     unsafe {
         if is_word::<T>() {
             return source.read_volatile();
-        } else if size_of::<T>() == 8 {
-            return bytemuck::cast(read_word::<u64>(source.cast()));
         }
-        let value = opaque(source.cast_mut().cast()).cast::<T>().read();
-        opaque(source.cast_mut().cast());
-        value
+        match size_of::<T>() {
+            8 => bytemuck::cast(read_word::<u64>(source.cast())),
+            4 => bytemuck::cast(read_word::<u32>(source.cast())),
+            2 => bytemuck::cast(read_word::<u16>(source.cast())),
+            _ => {
+                let value = opaque(source.cast_mut().cast()).cast::<T>().read();
+                opaque(source.cast_mut().cast());
+                value
+            }
+        }
     }
 }
 
@@ -63,18 +68,22 @@ pub unsafe fn store<T: Pod>(dest: *mut T, value: T) {
     // SAFETY: the caller's promise.
     unsafe {
         if is_word::<T>() {
-            dest.write_volatile(value);
-        } else if size_of::<T>() == 8 {
-            write_word::<u64>(dest.cast(), bytemuck::cast(value));
-        } else {
-            opaque(dest.cast()).cast::<T>().write(value);
-            opaque(dest.cast());
+            return dest.write_volatile(value);
+        }
+        match size_of::<T>() {
+            8 => write_word::<u64>(dest.cast(), bytemuck::cast(value)),
+            4 => write_word::<u32>(dest.cast(), bytemuck::cast(value)),
+            2 => write_word::<u16>(dest.cast(), bytemuck::cast(value)),
+            _ => {
+                opaque(dest.cast()).cast::<T>().write(value);
+                opaque(dest.cast());
+            }
         }
     }
 }
 
-/// Copies `len` bytes, which may overlap. PEs wait on words, so an aligned word of 2, 4 or 8 bytes is
-/// read in one piece and written in one piece.
+/// Copies `len` bytes, which may overlap. PEs wait on words, so if they are one aligned word of 2, 4 or 8
+/// bytes, that is read once and written once, whole. A longer copy may write a byte twice, as the C library's does.
 ///
 /// # Safety
 /// Unless `len` is zero, `source` must be valid for reads and `dest` for writes of `len` bytes.

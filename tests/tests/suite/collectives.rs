@@ -60,13 +60,15 @@ fn fcollect(world: &World) -> Result<()> {
 
 fn collect_of_uneven_lengths(world: &World) -> Result<()> {
     let (room, me, n_pes) = (Room::<u16>::new(world)?, world.my_pe(), world.n_pes());
+    let mut reused = vec![7; 1000];
     for (case, longest) in lengths::<u16>(&[1]).into_iter().enumerate() {
         let part = |pe: usize| noise::<u16>(case + pe, [longest, 0, longest / 3][(pe + case) % n_pes % 3]);
         let (mine, expected) = (part(me), Vec::from_iter((0..n_pes).map(part)).concat());
         assert_same(&world.collect(&mine), &expected, ("ordinary", longest));
         let symmetric = room.source.slice(..mine.len());
         symmetric.copy_from(&mine);
-        assert_same(&world.collect(symmetric), &expected, ("symmetric", longest));
+        world.collect_into(&mut reused, symmetric);
+        assert_same(&reused, &expected, ("symmetric", longest));
     }
     Ok(())
 }
