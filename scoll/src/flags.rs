@@ -22,8 +22,8 @@ struct Slot {
     size: AtomicU64,
     detail: AtomicU64,
     payload: UnsafeCell<[u8; INLINE]>,
-    /// How many bytes of what the payload offers are not written yet.
-    unwritten: AtomicU64,
+    /// How many bytes its owner has yet to copy, in a relay that starts with this round.
+    remaining: AtomicU64,
 }
 
 /// One member's flags. All zeros is the state before round 1.
@@ -61,17 +61,17 @@ impl Flags {
         self.slot(round).head.load(Acquire) >> 32 == u64::from(round)
     }
 
-    /// Says that all but `bytes` of what `round` offers are written. The first call precedes the post.
+    /// Says that the owner has copied all but `bytes` of the relay of `round`. The first call precedes the post.
     #[inline(always)]
     pub fn count_down(&self, round: u32, bytes: usize) {
         // Pairs with the load in `is_down_to`.
-        self.slot(round).unwritten.store(bytes as u64, Release);
+        self.slot(round).remaining.store(bytes as u64, Release);
     }
 
     #[inline(always)]
     pub fn is_down_to(&self, round: u32, bytes: usize) -> bool {
         // Pairs with the store in `count_down`.
-        self.slot(round).unwritten.load(Acquire) <= bytes as u64
+        self.slot(round).remaining.load(Acquire) <= bytes as u64
     }
 
     /// What the owner called in `round`, once it has posted.
@@ -94,32 +94,42 @@ mod models {
             size: AtomicU64::new(0),
             detail: AtomicU64::new(0),
             payload: UnsafeCell::new([0; INLINE]),
-            unwritten: AtomicU64::new(0),
+            remaining: AtomicU64::new(0),
         }))
     }
 
+    /// Two pieces pass through a ring with room for one.
     #[test]
-    fn a_countdown_publishes_each_piece() {
+    fn countdowns_publish_each_piece_and_guard_its_place() {
+        use loom::cell::UnsafeCell;
+        const PIECES: usize = 2;
+        fn wait(done: impl Fn() -> bool) {
+            while !done() {
+                loom::thread::yield_now();
+            }
+        }
         loom::model(|| {
-            let shared = Arc::new((flags_after(0), [0; 2].map(AtomicU64::new)));
+            let shared = Arc::new((flags_after(0), flags_after(0), UnsafeCell::new(0)));
+            // The first meeting has published these.
+            [&shared.0, &shared.1].iter().for_each(|flags| flags.count_down(1, PIECES));
             let theirs = shared.clone();
-            let root = loom::thread::spawn(move || {
-                let (flags, pieces) = &*theirs;
-                flags.count_down(1, pieces.len());
-                flags.post(1, Signature { tag: 1, size: 2, detail: 0 });
-                for (start, piece) in pieces.iter().enumerate().rev() {
-                    piece.store(7, Relaxed);
-                    flags.count_down(1, start);
+            let thread = loom::thread::spawn(move || {
+                let (root, other, ring) = &*theirs;
+                for piece in (0..PIECES).rev() {
+                    wait(|| other.is_down_to(1, piece + 1));
+                    // SAFETY: loom checks that the other is not reading.
+                    ring.with_mut(|place| unsafe { *place = piece + 7 });
+                    root.count_down(1, piece);
                 }
             });
-            let (flags, pieces) = &*shared;
-            for (start, piece) in pieces.iter().enumerate().rev() {
-                while !(flags.has_posted(1) && flags.is_down_to(1, start)) {
-                    loom::thread::yield_now();
-                }
-                assert_eq!(piece.load(Relaxed), 7);
+            let (root, other, ring) = &*shared;
+            for piece in (0..PIECES).rev() {
+                wait(|| root.is_down_to(1, piece));
+                // SAFETY: loom checks that the root is not writing.
+                assert_eq!(ring.with(|place| unsafe { *place }), piece + 7);
+                other.count_down(1, piece);
             }
-            root.join().unwrap();
+            thread.join().unwrap();
         });
     }
 

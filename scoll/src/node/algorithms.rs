@@ -30,8 +30,8 @@ impl<M: Medium> Step<'_, M> {
         let mine = Rows { len: if self.node.me == root { len } else { 0 }, ..Rows::one(source, len) };
         // SAFETY: the caller's promise, and the view has these columns from the root.
         unsafe {
-            if len > STAGE / 2 && self.relay(dest, source, len, root) {
-                return;
+            if len > STAGE / 2 && self.node.peers.len() > 1 {
+                return self.relay(dest, source, len, root);
             }
             self.share(mine, |view| {
                 if !dest.is_null() {

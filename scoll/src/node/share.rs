@@ -13,7 +13,7 @@ use spml::copy;
 use std::ops::Range;
 
 /// In place of an offset: other members cannot address this one's memory.
-pub(super) const PRIVATE: usize = usize::MAX;
+const PRIVATE: usize = usize::MAX;
 
 /// A member's data: `rows` rows of `len` bytes, end to end. With several, each is for one member.
 #[derive(Clone, Copy)]
@@ -60,16 +60,16 @@ impl View<'_> {
         match (place == self.me, self.inline) {
             (true, _) => self.own,
             (_, true) => peer.flags().payload(self.round).wrapping_add(self.row_start),
-            (_, false) => peer.window.wrapping_add(peer.offered(self.round) + self.row_start),
+            (_, false) => peer.window.wrapping_add(peer.offered::<1>(self.round)[0] + self.row_start),
         }
     }
 }
 
 impl Peer {
-    /// The offset that this member posted in `round`.
+    /// What this member offered in `round`.
     #[inline(always)]
-    pub(super) fn offered(&self, round: u32) -> usize {
-        // SAFETY: a payload is aligned, and larger than an offset.
+    pub(super) fn offered<const N: usize>(&self, round: u32) -> [usize; N] {
+        // SAFETY: a payload is aligned, and larger than a few offsets.
         unsafe { copy::load(self.flags().payload(round).cast()) }
     }
 }
@@ -81,17 +81,22 @@ impl<M: Medium> Step<'_, M> {
         self.node.peers[self.node.me].flags().payload(self.next_round())
     }
 
-    /// The offset of the half of the stage that the next meeting may offer. They take turns, as the flag's slots do.
-    fn next_half(&self) -> usize {
+    /// The offset of this member's stage.
+    pub(super) fn stage(&self) -> usize {
         let stage = self.node.stage.get().unwrap_or_else(|| self.medium.new_stage());
         self.node.stage.set(Some(stage));
-        stage + self.next_round() as usize % 2 * STAGE
+        stage
     }
 
-    /// Meets, with an offset as the payload.
-    pub(super) fn offer(&self, offset: usize) -> u32 {
-        // SAFETY: a payload is aligned, and larger than an offset.
-        unsafe { copy::store(self.next_payload().cast(), offset) };
+    /// The offset of the half of the stage that the next meeting may offer. They take turns, as the flag's slots do.
+    fn next_half(&self) -> usize {
+        self.stage() + self.next_round() as usize % 2 * STAGE
+    }
+
+    /// Meets, with a few offsets or lengths at the start of the payload.
+    pub(super) fn offer<const N: usize>(&self, words: [usize; N]) -> u32 {
+        // SAFETY: a payload is aligned, and larger than a few offsets.
+        unsafe { copy::store(self.next_payload().cast(), words) };
         self.meet()
     }
 
@@ -99,11 +104,12 @@ impl<M: Medium> Step<'_, M> {
     /// member could. If so, each [`Peer::dest`] is set, and the members must meet when they have written.
     pub fn offer_dest(&self, dest: Option<*mut u8>, len: usize) -> bool {
         let mine = dest.and_then(|dest| self.medium.shared_offset(dest, len));
-        let round = self.offer(mine.unwrap_or(PRIVATE));
+        let round = self.offer([mine.unwrap_or(PRIVATE)]);
         mine.is_some()
             && self.node.others().all(|(_, peer)| {
-                peer.dest.set(peer.window.wrapping_add(peer.offered(round)));
-                peer.offered(round) != PRIVATE
+                let [at] = peer.offered(round);
+                peer.dest.set(peer.window.wrapping_add(at));
+                at != PRIVATE
             })
     }
 
@@ -128,16 +134,11 @@ impl<M: Medium> Step<'_, M> {
         } else {
             self.next_half()
         };
-        // SAFETY: the caller vouches for the data, and it fits where it goes. A payload is aligned.
-        unsafe {
-            copy::bytes(peers[*me].window.wrapping_add(at), data, shown);
-            payload.cast::<Label>().write([at, len]);
-        }
-        let round = self.meet();
+        // SAFETY: the caller vouches for the data, and it fits where it goes.
+        unsafe { copy::bytes(peers[*me].window.wrapping_add(at), data, shown) };
+        let round = self.offer([at, len]);
         move |place| {
-            // SAFETY: that member has posted its label.
-            let label = || unsafe { peers[place].flags().payload(round).cast::<Label>().read() };
-            let [at, len] = if place == *me { [at, len] } else { label() };
+            let [at, len]: Label = if place == *me { [at, len] } else { peers[place].offered(round) };
             if len <= most && place != *me {
                 self.medium.reach(at + len);
             }
@@ -209,8 +210,8 @@ impl<M: Medium> Step<'_, M> {
                     )
                 };
             }
-            let round = self.offer(at);
-            node.others().for_each(|(_, peer)| self.medium.reach(peer.offered(round) + STAGE));
+            let round = self.offer([at]);
+            node.others().for_each(|(_, peer)| self.medium.reach(peer.offered::<1>(round)[0] + STAGE));
             visit(&self.view(&mine, columns, round, false, shown));
         }
     }

@@ -2,6 +2,7 @@
 
 use super::{Pe, Traffic, simulate};
 use crate::leaders::SMALL;
+use crate::medium::STAGE;
 use crate::op::Sum;
 use crate::{Call, Element, Kind, Reduction, Scan, Site, Team};
 use proptest::prelude::*;
@@ -181,6 +182,19 @@ fn steps_and_bytes_are_few_at_a_hundred_pes() {
     check_steps(64, |pe| pe);
     check_steps(100, |pe| pe * pe % 101 % 11);
     check_bandwidth(45, 2);
+}
+
+/// Whenever the root waits for room in its stage, the seed picks which member gets to copy.
+#[test]
+fn a_long_broadcast_outruns_no_member() {
+    let count = 5 * STAGE / 4 + 3;
+    for (seed, buffers) in (0..).zip([Buffers::Symmetric, Buffers::Private, Buffers::InPlace]) {
+        let outcome = simulate(seed, &[0; 4], &Members::world(4), 8 * (count + 1), |team, heap| {
+            check(team, heap, Broadcast, count, buffers);
+            check(team, heap, Collect, 100, buffers);
+        });
+        assert_eq!(outcome.err(), None, "{buffers:?}");
+    }
 }
 
 #[test]

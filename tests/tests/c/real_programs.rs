@@ -20,7 +20,7 @@ macro_rules! cases {
 }
 
 cases!(HABITS: collectives_in_place_and_from_the_stack, zero_lengths_with_null_pointers, spinning_on_loads_and_atomics);
-cases!(HABITS: active_subsets, fork_keeps_globals_apart, threads_share_teams_and_contexts, many_teams_and_contexts);
+cases!(HABITS: active_subsets, a_long_active_set_broadcast, fork_keeps_globals_apart, threads_share_teams_and_contexts, many_teams_and_contexts);
 cases!(ENDINGS: no_finalize, finalize_from_atexit, finalize_twice, init_again_with_things_left_over);
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! No barrier separates the calls, so each also shows that its buffers are free when it returns.
 
-use crate::buffers::{PLACES, Place, Room, assert_collective, lengths, shape};
+use crate::buffers::{PLACES, Place, Room, STAGE, assert_collective, lengths, shape};
 use oxshmem_tests::{assert_same, noise};
 use shmem::{Result, World};
 
@@ -33,13 +33,15 @@ fn cases(divisors: &[usize]) -> impl Iterator<Item = (usize, Place)> + use<> {
 
 fn broadcast(world: &World) -> Result<()> {
     let (room, me) = (Room::<u8>::new(world)?, world.my_pe());
-    for (case, (len, place)) in cases(&[1]).enumerate() {
+    // A long one goes round both halves of the stage.
+    let laps = PLACES.into_iter().flat_map(|place| [(2 * STAGE, place), (2 * STAGE + 1, place)]);
+    for (case, (len, place)) in cases(&[1]).chain(laps).enumerate() {
         let (root, data) = (case % world.n_pes(), |pe| noise::<u8>(case + pe, len));
         assert_collective!(world, room, place, 0, data(me) => data(root), |dest, source| {
             world.broadcast(dest, source, root)
         });
     }
-    for (root, len) in [0, 5, 100_001].into_iter().enumerate() {
+    for (root, len) in [0, 5, 200_001].into_iter().enumerate() {
         let (root, mut data) = (root % world.n_pes(), noise::<u32>(me, len));
         world.broadcast_in_place(&mut data, root);
         assert_same(&data, &noise(root, len), len);

@@ -84,6 +84,18 @@ static void active_subsets(void) {
     }
 }
 
+/* The data goes round the root's stage several times, and the root's dest stays as it was. */
+static void a_long_active_set_broadcast(void) {
+    enum { WORDS = 100003 };
+    int64_t *source = shmem_malloc(8 * WORDS), *dest = shmem_calloc(WORDS, 8);
+    for (int root = 0; root < n; root++) {
+        for (int i = 0; i < WORDS; i++) source[i] = 10 * i + me, dest[i] = -1;
+        shmem_barrier_all();
+        shmem_broadcast64(dest, source, WORDS, root, 0, 0, n, sync_words);
+        for (int i = 0; i < WORDS; i++) CHECK(dest[i] == (me == root ? -1 : 10 * i + root));
+    }
+}
+
 static void fork_keeps_globals_apart(void) {
     static volatile long value = 1;
     int status;
@@ -144,7 +156,8 @@ int main(int argc, char **argv) {
     const struct test_case cases[] = {
         CASE(a_gibibyte), CASE(too_much), CASE(collectives_in_place_and_from_the_stack),
         CASE(zero_lengths_with_null_pointers), CASE(spinning_on_loads_and_atomics), CASE(active_subsets),
-        CASE(fork_keeps_globals_apart), CASE(threads_share_teams_and_contexts), CASE(many_teams_and_contexts)};
+        CASE(a_long_active_set_broadcast), CASE(fork_keeps_globals_apart), CASE(threads_share_teams_and_contexts),
+        CASE(many_teams_and_contexts)};
     shmem_init();
     me = shmem_my_pe();
     n = shmem_n_pes();
