@@ -3,32 +3,32 @@
 //! A handle is a pointer to the runtime's object, or one of the small integers that `shmem.h` defines.
 
 use crate::Name;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use shmem::raw::{self, Context};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// `shmem_team_t`
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Team(*mut raw::Team);
 
 /// `shmem_ctx_t`
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
 pub struct Ctx(*mut Context);
 
 #[derive(Default)]
 struct TeamRecord {
     num_contexts: c_int,
-    contexts: FxHashSet<Ctx>,
+    contexts: BTreeSet<Ctx>,
 }
 
 /// The owner of every team and context that the program has made.
 struct Records {
-    teams: FxHashMap<Team, TeamRecord>,
-    contexts: FxHashMap<Ctx, Team>,
+    teams: BTreeMap<Team, TeamRecord>,
+    contexts: BTreeMap<Ctx, Team>,
 }
 
 // SAFETY: the handles are only keys here, and the standard says which threads may use or destroy them.
@@ -36,10 +36,8 @@ unsafe impl Send for Records {}
 
 /// Nothing waits while it holds this lock.
 fn records() -> MutexGuard<'static, Records> {
-    static RECORDS: Mutex<Records> = Mutex::new(Records {
-        teams: FxHashMap::with_hasher(FxBuildHasher),
-        contexts: FxHashMap::with_hasher(FxBuildHasher),
-    });
+    static RECORDS: Mutex<Records> =
+        Mutex::new(Records { teams: BTreeMap::new(), contexts: BTreeMap::new() });
     RECORDS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -57,7 +55,7 @@ impl Team {
 
     pub fn new(team: raw::Team, num_contexts: c_int) -> Team {
         let handle = Team(Box::into_raw(Box::new(team)));
-        records().teams.insert(handle, TeamRecord { num_contexts, contexts: FxHashSet::default() });
+        records().teams.insert(handle, TeamRecord { num_contexts, contexts: BTreeSet::new() });
         handle
     }
 

@@ -1,7 +1,6 @@
 //! The symmetric allocator.
 
-use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// Blocks start and end on multiples of this: a cache line, so that two blocks never share one.
@@ -12,15 +11,13 @@ pub const GRANULE: usize = 64;
 #[derive(Debug)]
 pub struct Allocator {
     /// Start to length, of the blocks in use.
-    used: FxHashMap<usize, usize>,
+    used: BTreeMap<usize, usize>,
     /// (length, start) of each gap below `top`. A gap runs from one used block to the next.
     gaps: BTreeSet<(usize, usize)>,
-    /// Each end of a gap, to its other end. No two gaps touch.
-    edges: FxHashMap<usize, usize>,
-    /// The block freed last, until the next call. Programs often ask for its size again, and then get it back
-    /// without its joining the gaps.
+    /// The block freed last, which stays in `used` until the next call. Programs often ask for its size again,
+    /// and then get it back with no search.
     freed: Option<Range<usize>>,
-    /// The end of the last block in use, or freed.
+    /// The end of the last block in `used`.
     top: usize,
     limit: usize,
 }
@@ -28,14 +25,7 @@ pub struct Allocator {
 impl Allocator {
     /// An allocator of the offsets below `limit`.
     pub fn new(limit: usize) -> Allocator {
-        Allocator {
-            used: FxHashMap::default(),
-            gaps: BTreeSet::new(),
-            edges: FxHashMap::default(),
-            freed: None,
-            top: 0,
-            limit,
-        }
+        Allocator { used: BTreeMap::new(), gaps: BTreeSet::new(), freed: None, top: 0, limit }
     }
 
     /// The end of the highest block in use, as of the latest allocation or resize.
@@ -45,12 +35,12 @@ impl Allocator {
 
     /// The bytes in use.
     pub fn in_use(&self) -> usize {
-        self.used.values().sum()
+        self.used.values().sum::<usize>() - self.freed.as_ref().map_or(0, Range::len)
     }
 
     /// The rounded length of the block that starts at `start`.
     pub fn len_of(&self, start: usize) -> Option<usize> {
-        self.used.get(&start).copied()
+        self.used.get(&start).copied().filter(|&len| self.freed != Some(start..start + len))
     }
 
     /// Allocates `len` bytes at a multiple of `align`, a power of two.
@@ -58,7 +48,6 @@ impl Allocator {
         let (len, align) = (rounded(len)?, align.max(GRANULE));
         if let Some(block) = self.freed.take_if(|block| block.len() == len && block.start & (align - 1) == 0)
         {
-            self.used.insert(block.start, len);
             return Some(block.start);
         }
         self.settle();
@@ -77,7 +66,7 @@ impl Allocator {
 
     /// Frees the block at `start` and returns its length, or `None` if no block starts there.
     pub fn free(&mut self, start: usize) -> Option<usize> {
-        let len = self.used.remove(&start)?;
+        let len = self.len_of(start)?;
         self.settle();
         self.freed = Some(start..start + len);
         Some(len)
@@ -85,13 +74,14 @@ impl Allocator {
 
     /// Joins the freed block to the room around it.
     fn settle(&mut self) {
-        let Some(block) = self.freed.take() else { return };
-        let room = self.room_around(block.clone());
-        self.forget_gap(room.start..block.start);
-        if block.end == self.top {
+        let Some(Range { start, end }) = self.freed.take() else { return };
+        self.used.remove(&start);
+        let room = self.room_around(start);
+        self.forget_gap(room.start..start);
+        if end == self.top {
             self.top = room.start;
         } else {
-            self.forget_gap(block.end..room.end);
+            self.forget_gap(end..room.end);
             self.note_gap(room);
         }
     }
@@ -100,22 +90,18 @@ impl Allocator {
     pub fn resize(&mut self, start: usize, len: usize) -> bool {
         let Some(end) = rounded(len).and_then(|len| start.checked_add(len)) else { return false };
         self.settle();
-        let Some(room) = self.len_of(start).map(|old| self.room_around(start..start + old)) else {
+        if end > self.room_around(start).end || self.free(start).is_none() {
             return false;
-        };
-        let fits = end <= room.end;
-        if fits {
-            self.free(start);
-            self.settle();
-            self.occupy(start..end, room);
         }
-        fits
+        self.settle();
+        self.occupy(start..end, self.room_around(start));
+        true
     }
 
-    /// From the end of the block before `block` to the start of the one after it, or to the limit.
-    fn room_around(&self, block: Range<usize>) -> Range<usize> {
-        let beyond = |edge| self.edges.get(&edge).copied().unwrap_or(edge);
-        beyond(block.start)..if block.end == self.top { self.limit } else { beyond(block.end) }
+    /// From the end of the block before `start` to the start of the block after it, or to the limit.
+    fn room_around(&self, start: usize) -> Range<usize> {
+        let before = self.used.range(..start).next_back().map_or(0, |(start, len)| start + len);
+        before..self.used.range(start + 1..).next().map_or(self.limit, |(&start, _)| start)
     }
 
     /// Takes `block` out of `room`, which is a whole gap or everything above `top`.
@@ -133,16 +119,12 @@ impl Allocator {
     fn note_gap(&mut self, gap: Range<usize>) {
         if !gap.is_empty() {
             self.gaps.insert((gap.len(), gap.start));
-            self.edges.insert(gap.start, gap.end);
-            self.edges.insert(gap.end, gap.start);
         }
     }
 
     fn forget_gap(&mut self, gap: Range<usize>) {
         if !gap.is_empty() {
             self.gaps.remove(&(gap.len(), gap.start));
-            self.edges.remove(&gap.start);
-            self.edges.remove(&gap.end);
         }
     }
 }
@@ -216,7 +198,7 @@ mod tests {
                 heap.free(start);
             }
             prop_assert_eq!(heap.allocate(CELLS * GRANULE, 1), Some(0));
-            prop_assert!(heap.gaps.is_empty() && heap.edges.is_empty());
+            prop_assert!(heap.gaps.is_empty());
         }
     }
 

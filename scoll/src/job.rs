@@ -9,7 +9,7 @@ use crate::call::{Call, Site};
 use crate::medium::Medium;
 use crate::team::Team;
 use spml::wait::{self, WaitKind};
-use spml::{Bytes, Context, Members, Mode};
+use spml::{Bytes, Context, Members, Mode, copy};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -186,14 +186,18 @@ unsafe impl Medium for &'static Job {
         }
     }
 
-    fn retire(&self, scratch: usize, stage: Option<usize>, others: impl Iterator<Item = (usize, usize)>) {
-        let mut team = Retired { scratch, stage, others: 0 };
-        for (pe, offset) in others {
-            // Pairs with the load in the arena's sweep: this PE reads that member's scratch and stage no more.
-            self.scratch(pe, offset).retired.fetch_add(1, Release);
-            team.others += 1;
-        }
-        self.lock().retire(team);
+    fn retire(
+        &self,
+        scratch: usize,
+        stage: Option<usize>,
+        others: impl Iterator<Item = (usize, usize)> + Clone,
+    ) {
+        // An atomic instruction waits for its line, so all the lines are asked for first.
+        let counts = others.map(|(pe, offset)| &self.scratch(pe, offset).retired);
+        let others = counts.clone().inspect(|&count| copy::prefetch(count.as_ptr().cast())).count();
+        self.lock().retire(Retired { scratch, stage, others });
+        // Pairs with the load in the arena's sweep: this PE reads that member's scratch and stage no more.
+        counts.for_each(|count| _ = count.fetch_add(1, Release));
     }
 
     #[inline(always)]

@@ -33,7 +33,12 @@ pub unsafe trait Medium {
     fn reach(&self, end: usize);
 
     /// Gives back a team's scratch and stage, and this PE's use of those of the `others` (PE and scratch).
-    fn retire(&self, scratch: usize, stage: Option<usize>, others: impl Iterator<Item = (usize, usize)>);
+    fn retire(
+        &self,
+        scratch: usize,
+        stage: Option<usize>,
+        others: impl Iterator<Item = (usize, usize)> + Clone,
+    );
 
     /// Waits until `done`.
     fn wait(&self, kind: WaitKind, describe: &dyn Fn() -> String, done: impl FnMut() -> bool);

@@ -48,14 +48,14 @@ unsafe impl Send for Node {}
 impl Node {
     /// Every place, from this member's on, so that the members do not all turn to the same one at once.
     #[inline(always)]
-    fn places(&self) -> impl Iterator<Item = usize> {
+    fn places(&self) -> impl Iterator<Item = usize> + Clone {
         let count = self.peers.len();
         (self.me..self.me + count).map(move |place| if place < count { place } else { place - count })
     }
 
     /// The other members with their places, in that order.
     #[inline(always)]
-    pub fn others(&self) -> impl Iterator<Item = (usize, &Peer)> {
+    pub fn others(&self) -> impl Iterator<Item = (usize, &Peer)> + Clone {
         self.places().skip(1).map(|place| (place, &self.peers[place]))
     }
 }

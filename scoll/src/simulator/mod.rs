@@ -251,7 +251,7 @@ unsafe impl Medium for Pe<'_> {
 
     fn reach(&self, _: usize) {}
 
-    fn retire(&self, _: usize, _: Option<usize>, _: impl Iterator<Item = (usize, usize)>) {}
+    fn retire(&self, _: usize, _: Option<usize>, _: impl Iterator<Item = (usize, usize)> + Clone) {}
 
     fn wait(&self, _: WaitKind, _: &dyn Fn() -> String, mut done: impl FnMut() -> bool) {
         self.wake_node();

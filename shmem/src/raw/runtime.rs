@@ -10,7 +10,7 @@ use crate::{Result, report};
 use scoll::{Call, Job, Kind, Site};
 use spml::{Bytes, Context, Fabric, Members};
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -31,7 +31,8 @@ pub struct Runtime {
     world: Team,
     shared: Team,
     pub(super) heap: RefCell<Heap>,
-    active_sets: Mutex<HashMap<u128, &'static scoll::Team>>,
+    /// Valgrind would tell the program that a hash table is possibly lost.
+    active_sets: Mutex<BTreeMap<u128, &'static scoll::Team>>,
 }
 
 // SAFETY: teams and the heap are reached only through unsafe methods, whose callers keep threads apart.
