@@ -20,6 +20,12 @@ static int64_t *dests[2]; /* Collectives alternate between these: a peer may sti
 
 /* ---- Transfers. ---- */
 
+CASE(call) {
+    int64_t sum = 0;
+    TIMED(n, sum += shmem_n_pes(), );
+    CHECK(sum == (int64_t)npes * n);
+}
+
 CASE(p) {
     TIMED(n, shmem_p(word, nonce + i, peer); shmem_quiet(), );
     CHECK(shmem_g(word, peer) == nonce + n - 1);
@@ -256,7 +262,7 @@ CASE(split_2d) {
 #define EVERYONE(name) {#name, name, 0, 1},
 #define REDUCTION_ROW(suffix, type, op, rule) EVERYONE(op##_##suffix)
 static const struct bench BENCHES[] = {
-    ALONE(p) ALONE(g) ALONE(p_rate) ALONE(put) ALONE(get) ALONE(put_stream) ALONE(get_stream)
+    ALONE(call) ALONE(p) ALONE(g) ALONE(p_rate) ALONE(put) ALONE(get) ALONE(put_stream) ALONE(get_stream)
     ALONE(iput) ALONE(iget) ALONE(iput8) ALONE(ibput) ALONE(ibget)
     ALONE(add_rate) ALONE(fetch_add) ALONE(fetch_add32) ALONE(swap) ALONE(compare_swap) ALONE(fetch_xor)
     ALONE(fetch_add_nbi) ALONE(lock_alone) {"gups", random_update, 0, 1},

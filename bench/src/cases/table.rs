@@ -86,6 +86,7 @@ macro_rules! operators {
 #[rustfmt::skip]
 pub const FAMILIES: &[Family] = &[
     family("latency", &[
+        fixed("call", "a call that does no work", transfer::empty_call).beside(plain::load),
         fixed("p", "a put of one word, and a quiet", transfer::p_quiet).beside(plain::store::<true>),
         fixed("g", "a get of one word", transfer::g).beside(plain::load),
         sized("put", "a put, and a quiet", transfer::put).beside(plain::copy::<true>),

@@ -8,6 +8,15 @@ use std::hint::black_box;
 /// How many words a run of single puts cycles through.
 pub const SLOTS: usize = 1024;
 
+/// What any call costs, which through C is a good part of a small put.
+pub fn empty_call(bench: &Bench, _: usize) -> Result<Timing> {
+    bench.alone(|batch| {
+        let mut sum = 0usize;
+        batch.time(|_| sum = sum.wrapping_add(black_box(bench.world).n_pes()));
+        batch.expect(sum == bench.pes.wrapping_mul(batch.calls));
+    })
+}
+
 pub fn p_quiet(bench: &Bench, _: usize) -> Result<Timing> {
     let (world, peer, array) = (bench.world, bench.peer, bench.array::<u64>(1)?);
     bench.alone(|batch| {
