@@ -172,16 +172,18 @@ fn a_killed_launcher_takes_its_pes_along() {
     }
 }
 
+/// PE 0 reads its input, because Hydra dies of SIGPIPE if a job ends before it has passed that on.
 #[test]
 #[ignore = "needs MPICH and Open MPI"]
 fn hosts_go_to_either_mpiexec() {
+    let program = "pe=$PMI_RANK$PMIX_RANK; [ $pe != 0 ] || cat; echo $A$SHMEM_INFO $pe";
     for mpiexec in ["mpiexec.hydra", "mpirun.openmpi"] {
         for hosts in ["--host localhost", "--hostfile $dir/hosts"] {
             let script = format!(
                 "dir=$(mktemp -d); trap 'rm -r $dir' EXIT; echo localhost >$dir/hosts
                  printf '#!/bin/sh\\nexec {mpiexec} \"$@\"' >$dir/mpiexec; chmod +x $dir/mpiexec
                  PATH=$dir:$PATH SHMEM_INFO=1 oshrun {hosts} -np 2 -x A=b --tag-output --bind-to none --timeout 20 \
-                 --oversubscribe --allow-run-as-root sh -c 'echo $A$SHMEM_INFO $PMI_RANK$PMIX_RANK' | sed -n 's/^\\[.*b1/b1/p'"
+                 --oversubscribe --allow-run-as-root sh -c '{program}' | sed -n 's/^\\[.*b1/b1/p'"
             );
             prints(&script, &["b1 0", "b1 1"]);
         }
