@@ -90,6 +90,11 @@ impl Arena {
         self.retired.push(team);
     }
 
+    /// Whether some blocks will come back when other PEs drop their teams.
+    pub fn awaits_peers(&self) -> bool {
+        !self.retired.is_empty()
+    }
+
     fn allocate(&mut self, len: usize) -> Option<usize> {
         let block = self.blocks.allocate(len, align_of::<Scratch>()).or_else(|| {
             self.sweep();

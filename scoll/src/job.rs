@@ -12,6 +12,8 @@ use spml::wait::{self, WaitKind};
 use spml::{Bytes, Context, Members, Mode, copy};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 /// The identity of the world.
 pub(crate) const WORLD: u128 = 0;
@@ -19,6 +21,8 @@ pub(crate) const WORLD: u128 = 0;
 const PREDEFINED: [u128; 2] = [WORLD, 1];
 /// Marks the identity of an active set.
 const ACTIVE_SET: u128 = 1 << 127;
+/// How long a PE with a full arena gives its peers to drop the teams that it has dropped.
+const PATIENCE_MS: u32 = 10_000;
 
 /// This PE's job, as the collectives see it.
 pub struct Job {
@@ -52,7 +56,7 @@ impl Job {
     pub fn active_set(&'static self, site: Site, members: Members, key: u128) -> Team {
         let (id, head) = (ACTIVE_SET | key, self.context.fabric().layout().arena_start());
         let halves = [id as u64, (id >> 64) as u64];
-        let offset = self.lock().new_scratch().unwrap_or_else(|| self.exhausted());
+        let offset = self.insist(Arena::new_scratch);
         let mine = self.scratch(self.my_pe(), offset);
         mine.id.iter().zip(halves).for_each(|(word, half)| word.store(half, Relaxed));
         // The release pairs with the loads in `find`. The closure never refuses.
@@ -97,7 +101,17 @@ impl Job {
         self.arena.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn exhausted(&self) -> ! {
+    /// A block without which the job cannot go on. In a full arena, it may be one that a peer is about to drop.
+    fn insist(&self, take: fn(&mut Arena) -> Option<usize>) -> usize {
+        for _ in 0..PATIENCE_MS {
+            let mut arena = self.lock();
+            match take(&mut arena) {
+                Some(offset) => return offset,
+                None if arena.awaits_peers() => drop(arena),
+                None => break,
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
         let size = Bytes(self.context.fabric().layout().arena as u64);
         pmi::job::fail(&format!(
             "the {size} of team scratch are used up; destroy some teams, or raise SHMEM_SYMMETRIC_SIZE"
@@ -119,23 +133,9 @@ impl Team {
         call: Call,
         children: [Option<Members>; N],
     ) -> Option<[Option<Team>; N]> {
-        const ABSENT: u64 = 0;
-        const FAILED: u64 = u64::MAX;
-        let job = self.job();
-        let mine = children.each_ref().map(|child| match child {
-            Some(_) => {
-                let mut arena = job.lock();
-                [arena.new_scratch().map_or(FAILED, |offset| offset as u64), arena.handed_out]
-            }
-            None => [ABSENT; 2],
-        });
-        let all = self.exchange(call, mine);
-        if all.iter().flatten().any(|&[scratch, _]| scratch == FAILED) {
-            for [scratch, _] in mine.into_iter().filter(|[scratch, _]| ![ABSENT, FAILED].contains(scratch)) {
-                job.lock().retire(Retired { scratch: scratch as usize, stage: None, others: 0 });
-            }
-            return None;
-        }
+        let (job, wanted) = (self.job(), children.each_ref().map(Option::is_some));
+        // A member may have looked for room before the others dropped their old teams. By the second try they have.
+        let all = (0..2).find_map(|_| self.share_scratch(call, wanted))?;
         let mut children = children.into_iter();
         Some(std::array::from_fn(|which| {
             let members = children.next()??;
@@ -148,6 +148,26 @@ impl Team {
                 offset
             }))
         }))
+    }
+
+    /// By rank, the offset of new scratch and a new number for each team that is `wanted`, if all members had room.
+    #[inline]
+    fn share_scratch<const N: usize>(&self, call: Call, wanted: [bool; N]) -> Option<Vec<[[u64; 2]; N]>> {
+        const ABSENT: u64 = 0;
+        const FAILED: u64 = u64::MAX;
+        let job = self.job();
+        let mine = wanted.map(|wanted| match wanted.then(|| job.lock()) {
+            Some(mut arena) => [arena.new_scratch().map_or(FAILED, |offset| offset as u64), arena.handed_out],
+            None => [ABSENT; 2],
+        });
+        let all = self.exchange(call, mine);
+        if all.iter().flatten().any(|&[scratch, _]| scratch == FAILED) {
+            for [scratch, _] in mine.into_iter().filter(|[scratch, _]| ![ABSENT, FAILED].contains(scratch)) {
+                job.lock().retire(Retired { scratch: scratch as usize, stage: None, others: 0 });
+            }
+            return None;
+        }
+        Some(all)
     }
 }
 
@@ -176,7 +196,7 @@ unsafe impl Medium for &'static Job {
     }
 
     fn new_stage(&self) -> usize {
-        self.lock().new_stage().unwrap_or_else(|| self.exhausted())
+        self.insist(Arena::new_stage)
     }
 
     #[inline]

@@ -1,8 +1,11 @@
 //! What a job costs in memory and addresses, and the largest things that it can do.
 
+use crate::assert_says;
 use oxshmem_tests::{Layout, assert_same, noise, process};
 use shmem::testing::Job;
-use std::fs;
+use shmem::{Error, Team, World};
+use std::time::Duration;
+use std::{fs, thread};
 
 /// A gigabyte, where there are addresses for it.
 const LARGE: usize = if usize::BITS == 64 { 1 << 30 } else { 1 << 28 };
@@ -49,9 +52,8 @@ fn the_scratch_of_dropped_teams_is_always_reused() {
         for _ in 0..2 {
             let mut teams = Vec::new();
             for _ in 0..TEAMS {
-                let (team, mut data) = (world.split_strided(0, 1, 2)?.unwrap(), [world.my_pe() as u8; 300]);
-                team.broadcast_in_place(&mut data, 1);
-                assert_eq!(data, [1; 300]);
+                let team = world.split_strided(0, 1, 2)?.unwrap();
+                use_a_stage(&team);
                 teams.push(team);
             }
             teams.retain(|_| world.my_pe() == 1);
@@ -61,6 +63,63 @@ fn the_scratch_of_dropped_teams_is_always_reused() {
         }
         Ok(())
     });
+}
+
+/// Teams that fill the smallest arena. All but the last few thousand have stages.
+fn fill_the_arena(world: &World) -> Vec<Team<'_>> {
+    const STAGED: usize = if usize::BITS == 64 { 1010 } else { 58 };
+    let mut teams = Vec::new();
+    loop {
+        match world.split_strided(0, 1, 2) {
+            Ok(team) => teams.extend(team),
+            Err(Error::TooManyTeams) => return teams,
+            Err(error) => panic!("{error}"),
+        }
+        if teams.len() <= STAGED {
+            use_a_stage(&teams[teams.len() - 1]);
+        }
+    }
+}
+
+fn use_a_stage(team: &Team) {
+    let mut data = [team.my_pe() as u8; 300];
+    team.broadcast_in_place(&mut data, 0);
+    assert_eq!(data, [0; 300]);
+}
+
+/// PE 0 goes on to ask for room while PE 1 still has the teams.
+fn drop_late(world: &World, teams: Vec<Team>) {
+    thread::sleep(Duration::from_millis(100) * world.my_pe() as u32);
+    drop(teams);
+}
+
+#[test]
+fn a_split_that_found_no_room_works_once_teams_are_dropped() {
+    Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "2m").run(|world| {
+        drop_late(world, fill_the_arena(world));
+        use_a_stage(&world.split_strided(0, 1, 2)?.unwrap());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stage_is_found_once_teams_are_dropped() {
+    Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "2m").run(|world| {
+        let mut teams = fill_the_arena(world);
+        let last = teams.pop().unwrap();
+        drop_late(world, teams);
+        use_a_stage(&last);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_job_with_no_room_for_a_stage_says_what_to_do() {
+    let outcome = Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "2m").outcome(|world| {
+        use_a_stage(fill_the_arena(world).last().unwrap());
+        Ok(())
+    });
+    assert_says(outcome.as_ref(), 1, &["team scratch are used up", "destroy some teams"]);
 }
 
 /// This matters on 32-bit hosts, where all the heaps of a node share about 2 GiB of addresses.
