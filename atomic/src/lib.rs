@@ -11,6 +11,10 @@ compile_error!(
 
 mod executor;
 mod operation;
+mod prefetch;
+#[cfg(target_arch = "x86")]
+mod x86;
 
 pub use executor::{Domain, Executor, NicAtomics};
 pub use operation::{Amo, Op, Width};
+pub use prefetch::prefetch;

@@ -147,6 +147,8 @@ impl Amo {
     /// `word` must be valid for reads and writes of the operation's width, and have [`Width::align`].
     #[inline(always)]
     pub unsafe fn execute(self, word: *mut u8) -> u64 {
+        #[cfg(target_arch = "x86")]
+        self.claim_line(word);
         // SAFETY: the caller's promise.
         unsafe {
             match self.width {
@@ -160,35 +162,26 @@ impl Amo {
         }
     }
 
+    /// As [`Amo::execute`], for a caller that has no use for the old value.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline(always)]
+    pub unsafe fn update(self, word: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            #[cfg(target_arch = "x86")]
+            if self.add_without_carry(word) {
+                return;
+            }
+            self.execute(word);
+        }
+    }
+
     /// [`Amo::execute`], with the same orderings, on a 32-bit word of a loom model.
     #[cfg(loom)]
     pub fn execute_in_model(self, word: &loom::sync::atomic::AtomicU32) -> u64 {
         execute!(self, word, u32)
-    }
-
-    /// `AtomicU64` needs 8-byte alignment, but a locked instruction is atomic at any address.
-    #[cfg(target_arch = "x86")]
-    #[cold]
-    unsafe fn execute_unaligned(self, word: *mut u8) -> u64 {
-        let mut guess = 0;
-        loop {
-            let new = self.apply(guess);
-            let (mut low, mut high) = (guess as u32, (guess >> 32) as u32);
-            // SAFETY: the caller of `execute` vouches for the eight bytes.
-            unsafe {
-                std::arch::asm!(
-                    "lock cmpxchg8b qword ptr [edi]",
-                    in("edi") word, inout("eax") low, inout("edx") high,
-                    in("ebx") new as u32, in("ecx") (new >> 32) as u32,
-                    options(nostack),
-                );
-            }
-            let old = u64::from(high) << 32 | u64::from(low);
-            if old == guess {
-                return if self.op == Op::Set { 0 } else { old };
-            }
-            guess = old;
-        }
     }
 }
 
@@ -219,6 +212,33 @@ mod tests {
             prop_assert_eq!(actual.map(AtomicU64::into_inner), expected.map(AtomicU64::into_inner));
             prop_assert_eq!(fetched, if op == Op::Set { 0 } else { old });
         }
+
+        #[test]
+        fn an_update_agrees_with_the_formula(
+            op in 0..Op::ALL.len(), old: u64, operand in prop_oneof![0..2u64, 0..1u64 << 32, any::<u64>()],
+        ) {
+            let (amo, word) = (Amo::new(Op::ALL[op], Width::W64, operand), AtomicU64::new(old));
+            // SAFETY: it is an aligned word.
+            unsafe { amo.update(word.as_ptr().cast()) };
+            prop_assert_eq!(word.into_inner(), amo.apply(old));
+        }
+    }
+
+    /// About one add in three carries into the high half.
+    #[test]
+    fn racing_adds_are_seen_whole_and_none_is_lost() {
+        const TERM: u64 = 0x5555_5555;
+        const ADDS: u64 = 100_000;
+        let word = AtomicU64::new(0);
+        let add = || {
+            for _ in 0..ADDS {
+                // SAFETY: it is an aligned word.
+                unsafe { Amo::new(Op::Add, Width::W64, TERM).update(word.as_ptr().cast()) };
+                assert_eq!(word.load(Acquire) % TERM, 0);
+            }
+        };
+        std::thread::scope(|threads| _ = [(); 3].map(|()| threads.spawn(add)));
+        assert_eq!(word.into_inner(), 3 * ADDS * TERM);
     }
 }
 

@@ -65,7 +65,7 @@ pub unsafe fn update<T>(name: Name, ctx: Ctx, word: *const T, amo: Amo, pe: c_in
     // SAFETY: the caller's promise, and `near_word` checks the rest.
     unsafe {
         match near_word(ctx, word, pe, true) {
-            Some(word) => _ = amo.execute(word),
+            Some(word) => amo.update(word),
             None => start(word, amo.operand, pe, amo.compare, amo.op, ctx, ptr::null_mut(), name),
         }
     }

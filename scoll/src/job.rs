@@ -9,7 +9,7 @@ use crate::call::{Call, Site};
 use crate::medium::Medium;
 use crate::team::Team;
 use spml::wait::{self, WaitKind};
-use spml::{Bytes, Context, Members, Mode, copy};
+use spml::{Bytes, Context, Members, Mode};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -214,7 +214,7 @@ unsafe impl Medium for &'static Job {
     ) {
         // An atomic instruction waits for its line, so all the lines are asked for first.
         let counts = others.map(|(pe, offset)| &self.scratch(pe, offset).retired);
-        let others = counts.clone().inspect(|&count| copy::prefetch(count.as_ptr().cast())).count();
+        let others = counts.clone().inspect(|&count| atomic::prefetch(count.as_ptr().cast())).count();
         self.lock().retire(Retired { scratch, stage, others });
         // Pairs with the load in the arena's sweep: this PE reads that member's scratch and stage no more.
         counts.for_each(|count| _ = count.fetch_add(1, Release));

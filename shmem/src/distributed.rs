@@ -5,7 +5,6 @@ use crate::op::{self, Operator};
 use crate::raw::{Call, Element, Kind, Site};
 use crate::{Aggregator, Result, SymArray, World};
 use bytemuck::{Pod, Zeroable};
-use spml::copy;
 use std::cell::RefCell;
 use std::iter::StepBy;
 use std::ops::Range;
@@ -85,10 +84,10 @@ fn for_each_prefetched<I: Copy, T>(
     mut handle: impl FnMut(usize, I),
 ) {
     const AHEAD: usize = 128;
-    items.iter().take(AHEAD).for_each(|item| copy::prefetch(element(item).cast()));
+    items.iter().take(AHEAD).for_each(|item| atomic::prefetch(element(item).cast()));
     for (number, &item) in items.iter().enumerate() {
         if let Some(later) = items.get(number + AHEAD) {
-            copy::prefetch(element(later).cast());
+            atomic::prefetch(element(later).cast());
         }
         handle(number, item);
     }

@@ -142,7 +142,7 @@ impl Batch {
     #[inline(never)]
     pub unsafe fn defer(&self, word: *mut u8, op: Op, width: Width, operand: u64) {
         if self.owner.load(Relaxed) == this_thread() {
-            crate::copy::prefetch(word);
+            atomic::prefetch(word);
             self.push(word, Amo::new(op, width, operand), execute);
         } else {
             execute(word, Amo::new(op, width, operand));
@@ -191,7 +191,7 @@ impl Batch {
 #[inline(always)]
 fn execute(word: *mut u8, amo: Amo) {
     // SAFETY: every word here came from `defer`, whose caller vouched for it.
-    unsafe { amo.execute(word) };
+    unsafe { amo.update(word) };
 }
 
 #[cfg(all(test, loom))]

@@ -143,7 +143,7 @@ impl Context {
             match self.near(at, pe).zip(self.near_word(signal.0, Width::W64, pe)) {
                 Some((dest, word)) => {
                     copy::bytes(dest, source, len);
-                    signal.1.execute(word);
+                    signal.1.update(word);
                 }
                 None => {
                     self.put_signal_routed(call, at, source, len, (signal.0, signal.1.spilled()), pe, mode)
@@ -189,10 +189,5 @@ impl Context {
 #[inline(always)]
 pub(super) unsafe fn execute_into(amo: Amo, word: *mut u8, old: *mut u8) {
     // SAFETY: the promise made to `update`.
-    unsafe {
-        let value = amo.execute(word);
-        if !old.is_null() {
-            amo.width.write(old, value);
-        }
-    }
+    unsafe { if old.is_null() { amo.update(word) } else { amo.width.write(old, amo.execute(word)) } }
 }

@@ -196,25 +196,6 @@ unsafe fn word<T: Pod>(dest: *mut u8, source: *const u8) {
     unsafe { write_word::<T>(dest.cast(), read_word(source.cast())) };
 }
 
-/// Asks the CPU to fetch the cache line at `address`, which need not be valid, for writing.
-#[inline(always)]
-pub fn prefetch(address: *const u8) {
-    macro_rules! hint {
-        ($($architecture:literal => $instruction:literal,)*) => {$(
-            #[cfg(target_arch = $architecture)]
-            // SAFETY: a prefetch changes no memory, and never faults.
-            unsafe { asm!($instruction, in(reg) address.addr(), options(nostack, preserves_flags, readonly)) };
-        )*};
-    }
-    hint! {
-        "x86_64" => "prefetchw [{}]",
-        "x86" => "prefetcht0 [{}]",
-        "aarch64" => "prfm pstl1keep, [{}]",
-        "arm" => "pld [{}]",
-        "powerpc64" => "dcbtst 0, {}",
-    }
-}
-
 /// Copies the blocks that `strides` describes.
 ///
 /// # Safety
