@@ -4,7 +4,7 @@
 
 use crate::Name;
 use shmem::raw::{self, Context};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -19,15 +19,10 @@ pub struct Team(*mut raw::Team);
 #[repr(transparent)]
 pub struct Ctx(*mut Context);
 
-#[derive(Default)]
-struct TeamRecord {
-    num_contexts: c_int,
-    contexts: BTreeSet<Ctx>,
-}
-
 /// The owner of every team and context that the program has made.
 struct Records {
-    teams: BTreeMap<Team, TeamRecord>,
+    /// With the `num_contexts` of each one's configuration.
+    teams: BTreeMap<Team, c_int>,
     contexts: BTreeMap<Ctx, Team>,
 }
 
@@ -45,7 +40,19 @@ fn records() -> MutexGuard<'static, Records> {
 pub unsafe fn destroy_all(name: Name) {
     let teams: Vec<Team> = records().teams.keys().copied().collect();
     // SAFETY: the program has finished with them.
-    teams.into_iter().for_each(|team| unsafe { team.destroy(name) });
+    unsafe {
+        destroy_contexts(name, records(), |_| true);
+        teams.into_iter().for_each(|team| team.destroy(name));
+    }
+}
+
+/// Destroys the contexts of the teams that are `doomed`.
+unsafe fn destroy_contexts(name: Name, records: MutexGuard<Records>, doomed: impl Fn(Team) -> bool) {
+    let contexts = records.contexts.iter().filter(|&(_, &team)| doomed(team));
+    let contexts: Vec<Ctx> = contexts.map(|(&ctx, _)| ctx).collect();
+    drop(records);
+    // SAFETY: the caller's promise.
+    contexts.into_iter().for_each(|ctx| unsafe { ctx.destroy(name) });
 }
 
 impl Team {
@@ -55,7 +62,7 @@ impl Team {
 
     pub fn new(team: raw::Team, num_contexts: c_int) -> Team {
         let handle = Team(Box::into_raw(Box::new(team)));
-        records().teams.insert(handle, TeamRecord { num_contexts, contexts: BTreeSet::new() });
+        records().teams.insert(handle, num_contexts);
         handle
     }
 
@@ -78,19 +85,20 @@ impl Team {
     }
 
     pub fn num_contexts(self) -> c_int {
-        records().teams.get(&self).map_or(0, |record| record.num_contexts)
+        records().teams.get(&self).copied().unwrap_or(0)
     }
 
-    /// Destroys the team's contexts, and the team too unless it is predefined.
+    /// Destroys a team that a split made, and its contexts.
     pub unsafe fn destroy(self, name: Name) {
-        let record = records().teams.remove(&self);
-        let Some(record) = record else { stale(name, "team", self.0.cast()) };
-        // SAFETY: the record owned the contexts, and the box that `new` made.
+        let mut records = records();
+        if records.teams.remove(&self).is_none() {
+            drop(records);
+            stale(name, "team", self.0.cast());
+        }
+        // SAFETY: the records owned the contexts, and the box that `new` made.
         unsafe {
-            record.contexts.into_iter().for_each(|ctx| ctx.destroy(name));
-            if !self.is_predefined() {
-                drop(Box::from_raw(self.0));
-            }
+            destroy_contexts(name, records, |team| team == self);
+            drop(Box::from_raw(self.0));
         }
     }
 }
@@ -100,9 +108,8 @@ impl Ctx {
     pub const DEFAULT: Ctx = Ctx(ptr::without_provenance_mut(1));
 
     pub fn new(context: Context, team: Team) -> Ctx {
-        let (handle, mut records) = (Ctx(Box::into_raw(Box::new(context))), records());
-        records.contexts.insert(handle, team);
-        records.teams.entry(team).or_default().contexts.insert(handle);
+        let handle = Ctx(Box::into_raw(Box::new(context)));
+        records().contexts.insert(handle, team);
         handle
     }
 
@@ -139,10 +146,9 @@ impl Ctx {
 
     /// Completes the context's operations, and destroys it.
     pub unsafe fn destroy(self, name: Name) {
-        let mut records = records();
-        let Some(team) = records.contexts.remove(&self) else { stale(name, "context", self.0.cast()) };
-        records.teams.entry(team).and_modify(|record| _ = record.contexts.remove(&self));
-        drop(records);
+        if records().contexts.remove(&self).is_none() {
+            stale(name, "context", self.0.cast());
+        }
         // SAFETY: the record owned the box that `new` made.
         unsafe { Box::from_raw(self.0) }.quiet(name);
     }
