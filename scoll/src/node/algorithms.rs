@@ -116,21 +116,21 @@ impl<M: Medium> Step<'_, M> {
     }
 
     /// Folds the `len` bytes of the first `members` members into `dest`. With none, it stores zeros.
+    /// `is_wanted` says whether any other member folds this one's data.
     #[inline(always)]
     pub unsafe fn fold_first(
         &self,
         members: usize,
+        is_wanted: bool,
         dest: *mut u8,
         source: *const u8,
         len: usize,
         by: &Reduction,
     ) {
         // The first two members' data is read before any result is written.
-        let mine = Rows {
-            grain: by.size,
-            overwritten: ptr::eq(dest, source) && self.node.me > 1,
-            ..Rows::one(source, len)
-        };
+        let overwritten = ptr::eq(dest, source) && self.node.me > 1;
+        let shown = if is_wanted || overwritten { len } else { 0 };
+        let mine = Rows { len: shown, grain: by.size, overwritten, ..Rows::one(source, len) };
         // SAFETY: the caller's promise, and the view has these columns from every member.
         unsafe {
             self.share(mine, |view| {
@@ -153,7 +153,14 @@ impl<M: Medium> Step<'_, M> {
         unsafe {
             let done = if in_parts { self.reduce_in_parts(dest, source, len, by) } else { 0 };
             if !in_parts || done < len {
-                self.fold_first(members, dest.wrapping_add(done), source.wrapping_add(done), len - done, by);
+                self.fold_first(
+                    members,
+                    true,
+                    dest.wrapping_add(done),
+                    source.wrapping_add(done),
+                    len - done,
+                    by,
+                );
             }
         }
     }

@@ -238,7 +238,7 @@ impl<M: Medium> Levels<'_, M> {
         // SAFETY: the caller vouches for `dest` and `source`, and each buffer has a row for each member.
         unsafe {
             if self.nodes.is_none() && (small || count <= FEW) {
-                return self.step.fold_first(folded, dest, source, len, by);
+                return self.step.fold_first(folded, self.rank + 1 < count, dest, source, len, by);
             }
             if small {
                 let mut all = vec![0; count * len];
