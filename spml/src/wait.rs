@@ -5,7 +5,7 @@
 
 use crate::activity;
 use crate::net::Transport;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity, sched_yield};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -88,6 +88,16 @@ pub fn relax() {
 #[inline]
 pub fn spin_briefly(mut done: impl FnMut() -> bool) {
     (0..SPINS).take_while(|_| !done()).for_each(|_| hint::spin_loop());
+}
+
+/// Lets the PEs that share this core have one turn, which usually ends a wait for them. A context switch makes
+/// every return and every page dear, so this is much cheaper than the first yield of [`described`].
+#[inline(always)]
+pub fn give_turn() {
+    if let Some(&core) = HOME_CORE.get().filter(|_| NETWORK.get().is_none() && !activity::is_observed()) {
+        sched_yield();
+        drift_home(core);
+    }
 }
 
 /// Waits until the network has made `done` true.

@@ -100,6 +100,9 @@ impl<M: Medium> Step<'_, M> {
     #[inline(never)]
     fn wait_on_shared_core(&self, round: u32) {
         let Node { peers, core_mates, .. } = self.node;
+        if core_mates.iter().any(|&place| !peers[place].flags().has_posted(round)) {
+            spml::wait::give_turn();
+        }
         core_mates.iter().for_each(|&place| self.wait(|| peers[place].flags().has_posted(round)));
         let mut missing = peers.iter().peekable();
         spml::wait::spin_briefly(|| {
