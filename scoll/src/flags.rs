@@ -55,6 +55,13 @@ impl Flags {
         slot.head.store(u64::from(round) << 32 | signature.tag, Release);
     }
 
+    /// Brings the lines that a short post of `round` writes to this core.
+    #[inline(always)]
+    pub fn prefetch(&self, round: u32) {
+        let slot = std::ptr::from_ref(self.slot(round)).cast::<u8>();
+        [0, 64].into_iter().for_each(|line| atomic::prefetch(slot.wrapping_add(line)));
+    }
+
     #[inline(always)]
     pub fn has_posted(&self, round: u32) -> bool {
         // Pairs with the store in `post`.

@@ -100,7 +100,8 @@ impl<M: Medium> Step<'_, M> {
     #[inline(never)]
     fn wait_on_shared_core(&self, round: u32) {
         let Node { peers, core_mates, .. } = self.node;
-        if core_mates.iter().any(|&place| !peers[place].flags().has_posted(round)) {
+        let is_last = core_mates.iter().all(|&place| peers[place].flags().has_posted(round));
+        if !is_last {
             spml::wait::give_turn();
         }
         core_mates.iter().for_each(|&place| self.wait(|| peers[place].flags().has_posted(round)));
@@ -109,6 +110,10 @@ impl<M: Medium> Step<'_, M> {
             while missing.next_if(|peer| peer.flags().has_posted(round)).is_some() {}
             missing.peek().is_none()
         });
+        // Each would otherwise wait for its own lines in turn.
+        for &place in core_mates.iter().filter(|_| is_last) {
+            peers[place].flags().prefetch(self.next_round());
+        }
     }
 
     #[inline(always)]
