@@ -129,9 +129,13 @@ impl Engine {
     /// If a round is under way, `size` must be that of its items.
     #[inline(always)]
     pub unsafe fn try_reserve(&mut self, size: usize, pe: usize) -> Option<*mut u8> {
-        let hop = *self.routes.first_hops.get(pe)?;
-        // SAFETY: a hop names a link, and its block is not full.
+        // SAFETY: the routes name links, and a straight one is direct. Its block is not full.
         unsafe {
+            if pe < self.routes.straight {
+                let link = self.links.get_unchecked_mut(pe);
+                return (!link.is_full()).then(|| link.append_untagged(size));
+            }
+            let hop = *self.routes.first_hops.get(pe)?;
             let link = self.links.get_unchecked_mut(hop.link as usize);
             (!link.is_full()).then(|| link.append(size, hop.tag))
         }

@@ -130,15 +130,23 @@ impl Link {
     /// The block must not be full.
     #[inline(always)]
     pub unsafe fn append(&mut self, size: usize, tag: u32) -> *mut u8 {
-        let index = self.len;
-        self.len = index + 1;
-        // SAFETY: the index is below the capacity.
+        // SAFETY: the caller's promise, so there is room for a tag too.
         unsafe {
+            let (index, place) = (self.len, self.append_untagged(size));
             if !self.tags.is_null() {
                 self.tags.add(index).write(tag);
             }
-            self.items.add(index * size)
+            place
         }
+    }
+
+    /// As [`Link::append`], for a direct link.
+    #[inline(always)]
+    pub unsafe fn append_untagged(&mut self, size: usize) -> *mut u8 {
+        let index = self.len;
+        self.len = index + 1;
+        // SAFETY: the index is below the capacity.
+        unsafe { self.items.add(index * size) }
     }
 
     /// Lets `fill` write up to `wanted` items, and say how many it wrote. Returns how many it had room for.

@@ -42,6 +42,8 @@ pub(super) struct Routes {
     pub ends: Vec<End>,
     /// By target.
     pub first_hops: Box<[Hop]>,
+    /// For a target below this, the first hop is the direct link of the same number. On one node, all are.
+    pub straight: usize,
     /// How many rings every PE has room for.
     pub rings: usize,
     /// For each PE, its node and its place there.
@@ -101,7 +103,8 @@ impl Routes {
             width => Hop { link: first_over + (place % width) as u32, tag: target as u32 },
         };
         let first_hops = seats.iter().enumerate().map(first_hop).collect();
-        Routes { ends, first_hops, rings, seats, nodes, across, first_down }
+        let straight = if nodes.len() == 1 { n_pes } else { 0 };
+        Routes { ends, first_hops, straight, rings, seats, nodes, across, first_down }
     }
 
     /// The next step of an item that came through `end`, which is of one of the first two stages.
