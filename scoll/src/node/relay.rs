@@ -9,7 +9,8 @@ use spml::copy;
 use std::ops::Range;
 use std::ptr;
 
-const PIECE: usize = STAGE / 4;
+const PIECE: usize = 32 << 10;
+const _: () = assert!(STAGE.is_multiple_of(PIECE));
 
 /// The pieces of `len` bytes, from the end: the cache has what the program wrote last, and is left with what it
 /// will read first.
