@@ -53,7 +53,7 @@ fn the_scratch_of_dropped_teams_is_always_reused() {
             let mut teams = Vec::new();
             for _ in 0..TEAMS {
                 let team = world.split_strided(0, 1, 2)?.unwrap();
-                use_a_stage(&team);
+                use_a_stage(&team, 1);
                 teams.push(team);
             }
             teams.retain(|_| world.my_pe() == 1);
@@ -76,15 +76,15 @@ fn fill_the_arena(world: &World) -> Vec<Team<'_>> {
             Err(error) => panic!("{error}"),
         }
         if teams.len() <= STAGED {
-            use_a_stage(&teams[teams.len() - 1]);
+            use_a_stage(&teams[teams.len() - 1], 0);
         }
     }
 }
 
-fn use_a_stage(team: &Team) {
+fn use_a_stage(team: &Team, root: u8) {
     let mut data = [team.my_pe() as u8; 300];
-    team.broadcast_in_place(&mut data, 0);
-    assert_eq!(data, [0; 300]);
+    team.broadcast_in_place(&mut data, root.into());
+    assert_eq!(data, [root; 300]);
 }
 
 /// PE 0 goes on to ask for room while PE 1 still has the teams.
@@ -97,7 +97,7 @@ fn drop_late(world: &World, teams: Vec<Team>) {
 fn a_split_that_found_no_room_works_once_teams_are_dropped() {
     Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "2m").run(|world| {
         drop_late(world, fill_the_arena(world));
-        use_a_stage(&world.split_strided(0, 1, 2)?.unwrap());
+        use_a_stage(&world.split_strided(0, 1, 2)?.unwrap(), 0);
         Ok(())
     });
 }
@@ -108,7 +108,7 @@ fn a_stage_is_found_once_teams_are_dropped() {
         let mut teams = fill_the_arena(world);
         let last = teams.pop().unwrap();
         drop_late(world, teams);
-        use_a_stage(&last);
+        use_a_stage(&last, 0);
         Ok(())
     });
 }
@@ -116,7 +116,7 @@ fn a_stage_is_found_once_teams_are_dropped() {
 #[test]
 fn a_job_with_no_room_for_a_stage_says_what_to_do() {
     let outcome = Job::new(2).env("SHMEM_SYMMETRIC_SIZE", "2m").outcome(|world| {
-        use_a_stage(fill_the_arena(world).last().unwrap());
+        use_a_stage(fill_the_arena(world).last().unwrap(), 0);
         Ok(())
     });
     assert_says(outcome.as_ref(), 1, &["team scratch are used up", "destroy some teams"]);
