@@ -29,6 +29,14 @@ struct Records {
 // SAFETY: the handles are only keys here, and the standard says which threads may use or destroy them.
 unsafe impl Send for Records {}
 
+impl Records {
+    /// Forgets `team`, and lists its contexts. `None` if there is no such team.
+    fn remove_team(&mut self, team: Team) -> Option<Vec<Ctx>> {
+        self.teams.remove(&team)?;
+        Some(self.contexts.iter().filter(|&(_, &owner)| owner == team).map(|(&ctx, _)| ctx).collect())
+    }
+}
+
 /// Nothing waits while it holds this lock.
 fn records() -> MutexGuard<'static, Records> {
     static RECORDS: Mutex<Records> =
@@ -38,21 +46,13 @@ fn records() -> MutexGuard<'static, Records> {
 
 /// Destroys every team and context.
 pub unsafe fn destroy_all(name: Name) {
+    let contexts: Vec<Ctx> = records().contexts.keys().copied().collect();
     let teams: Vec<Team> = records().teams.keys().copied().collect();
     // SAFETY: the program has finished with them.
     unsafe {
-        destroy_contexts(name, records(), |_| true);
+        contexts.into_iter().for_each(|ctx| ctx.destroy(name));
         teams.into_iter().for_each(|team| team.destroy(name));
     }
-}
-
-/// Destroys the contexts of the teams that are `doomed`.
-unsafe fn destroy_contexts(name: Name, records: MutexGuard<Records>, doomed: impl Fn(Team) -> bool) {
-    let contexts = records.contexts.iter().filter(|&(_, &team)| doomed(team));
-    let contexts: Vec<Ctx> = contexts.map(|(&ctx, _)| ctx).collect();
-    drop(records);
-    // SAFETY: the caller's promise.
-    contexts.into_iter().for_each(|ctx| unsafe { ctx.destroy(name) });
 }
 
 impl Team {
@@ -90,14 +90,11 @@ impl Team {
 
     /// Destroys a team that a split made, and its contexts.
     pub unsafe fn destroy(self, name: Name) {
-        let mut records = records();
-        if records.teams.remove(&self).is_none() {
-            drop(records);
-            stale(name, "team", self.0.cast());
-        }
+        let contexts = records().remove_team(self);
+        let Some(contexts) = contexts else { stale(name, "team", self.0.cast()) };
         // SAFETY: the records owned the contexts, and the box that `new` made.
         unsafe {
-            destroy_contexts(name, records, |team| team == self);
+            contexts.into_iter().for_each(|ctx| ctx.destroy(name));
             drop(Box::from_raw(self.0));
         }
     }
