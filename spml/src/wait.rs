@@ -90,11 +90,17 @@ pub fn spin_briefly(mut done: impl FnMut() -> bool) {
     (0..SPINS).take_while(|_| !done()).for_each(|_| hint::spin_loop());
 }
 
+/// Whether a wait has no network to serve and no time to record, so that it may take a short cut.
+#[inline(always)]
+fn has_no_duties() -> bool {
+    NETWORK.get().is_none() && !activity::is_observed()
+}
+
 /// Lets the PEs that share this core have one turn, which usually ends a wait for them. A context switch makes
 /// every return and every page dear, so this is much cheaper than the first yield of [`described`].
 #[inline(always)]
 pub fn give_turn() {
-    if let Some(&core) = HOME_CORE.get().filter(|_| NETWORK.get().is_none() && !activity::is_observed()) {
+    if let Some(&core) = HOME_CORE.get().filter(|_| has_no_duties()) {
         sched_yield();
         drift_home(core);
     }
@@ -112,7 +118,7 @@ pub fn described(kind: Option<WaitKind>, describe: &dyn Fn() -> String, mut done
     if done() {
         return;
     }
-    if NETWORK.get().is_none() && !activity::is_observed() {
+    if has_no_duties() {
         for _ in 0..SPIN_LIMIT.load(Relaxed) {
             hint::spin_loop();
             if done() {

@@ -103,8 +103,8 @@ impl<M: Medium> Step<'_, M> {
         let is_last = core_mates.iter().all(|&place| peers[place].flags().has_posted(round));
         if !is_last {
             spml::wait::give_turn();
+            core_mates.iter().for_each(|&place| self.wait(|| peers[place].flags().has_posted(round)));
         }
-        core_mates.iter().for_each(|&place| self.wait(|| peers[place].flags().has_posted(round)));
         let mut missing = peers.iter().peekable();
         spml::wait::spin_briefly(|| {
             while missing.next_if(|peer| peer.flags().has_posted(round)).is_some() {}
