@@ -14,9 +14,11 @@ pub struct Allocator {
     used: BTreeMap<usize, usize>,
     /// (length, start) of each gap below `top`. A gap runs from one used block to the next.
     gaps: BTreeSet<(usize, usize)>,
-    /// The block freed last, which stays in `used` until the next call. Programs often ask for its size again,
-    /// and then get it back with no search.
+    /// The block freed last, which stays in `used` until the next call.
     freed: Option<Range<usize>>,
+    /// (start, length, alignment) of the latest allocation, unless another block has changed since. Programs often
+    /// free it and ask for the same again, and a search would then only find the same place.
+    latest: Option<(usize, usize, usize)>,
     /// The end of the last block in `used`.
     top: usize,
     limit: usize,
@@ -25,7 +27,7 @@ pub struct Allocator {
 impl Allocator {
     /// An allocator of the offsets below `limit`.
     pub fn new(limit: usize) -> Allocator {
-        Allocator { used: BTreeMap::new(), gaps: BTreeSet::new(), freed: None, top: 0, limit }
+        Allocator { used: BTreeMap::new(), gaps: BTreeSet::new(), freed: None, latest: None, top: 0, limit }
     }
 
     /// The end of the highest block in use, as of the latest allocation or resize.
@@ -46,8 +48,7 @@ impl Allocator {
     /// Allocates `len` bytes at a multiple of `align`, a power of two.
     pub fn allocate(&mut self, len: usize, align: usize) -> Option<usize> {
         let (len, align) = (rounded(len)?, align.max(GRANULE));
-        if let Some(block) = self.freed.take_if(|block| block.len() == len && block.start & (align - 1) == 0)
-        {
+        if let Some(block) = self.freed.take_if(|block| self.latest == Some((block.start, len, align))) {
             return Some(block.start);
         }
         self.settle();
@@ -61,6 +62,7 @@ impl Allocator {
         });
         let (start, room) = gap.or_else(|| fit(self.top..self.limit))?;
         self.occupy(start..start + len, room);
+        self.latest = Some((start, len, align));
         Some(start)
     }
 
@@ -69,6 +71,7 @@ impl Allocator {
         let len = self.len_of(start)?;
         self.settle();
         self.freed = Some(start..start + len);
+        self.latest.take_if(|latest| latest.0 != start);
         Some(len)
     }
 
@@ -95,6 +98,7 @@ impl Allocator {
         }
         self.settle();
         self.occupy(start..end, self.room_around(start));
+        self.latest = None;
         true
     }
 
@@ -200,6 +204,36 @@ mod tests {
             prop_assert_eq!(heap.allocate(CELLS * GRANULE, 1), Some(0));
             prop_assert!(heap.gaps.is_empty());
         }
+
+        #[test]
+        fn putting_off_a_free_moves_no_block(
+            steps in prop::collection::vec((0..5, 1..200usize, 6..8u32, any::<prop::sample::Index>()), 0..60),
+        ) {
+            let ([mut heap, mut prompt], mut live) = ([CELLS * GRANULE; 2].map(Allocator::new), vec![]);
+            for (action, len, shift, pick) in steps {
+                if action < 2 || live.is_empty() {
+                    let start = heap.allocate(len, 1 << shift);
+                    prop_assert_eq!(start, prompt.allocate(len, 1 << shift));
+                    live.extend(start);
+                } else if action < 4 {
+                    let start = live.remove(pick.index(live.len()));
+                    prop_assert_eq!(heap.free(start), prompt.free(start));
+                    prompt.settle();
+                } else {
+                    let start = *pick.get(&live);
+                    prop_assert_eq!(heap.resize(start, len), prompt.resize(start, len));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_small_block_does_not_split_an_emptied_heap() {
+        let mut heap = Allocator::new(100 << 20);
+        for start in [50 << 20, 8].map(|len| heap.allocate(len, 1).unwrap()) {
+            heap.free(start);
+        }
+        assert_eq!([4, 80 << 20].map(|len| heap.allocate(len, 1)), [Some(0), Some(GRANULE)]);
     }
 
     #[test]
