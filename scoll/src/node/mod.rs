@@ -138,6 +138,8 @@ impl<M: Medium> Step<'_, M> {
                 self.refuse(peer.pe, theirs);
             }
         }
+        // Nobody reads the other slot now, so its line can travel while this member prepares its next post.
+        peers[*me].flags().prefetch(self.next_round());
         round
     }
 }
