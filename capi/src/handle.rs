@@ -110,19 +110,18 @@ impl Ctx {
         handle
     }
 
-    /// The context, or `None` for the invalid handle. The runtime must be initialized.
+    /// As [`Ctx::get`], for a caller that has the `default` context.
     #[inline(always)]
-    pub unsafe fn get_unchecked<'a>(self) -> Option<&'a Context> {
+    pub unsafe fn or_default(self, default: &Context) -> Option<&Context> {
         // SAFETY: the caller's promise.
-        unsafe { if self == Ctx::DEFAULT { Some(raw::context_unchecked()) } else { self.0.as_ref() } }
+        if self == Ctx::DEFAULT { Some(default) } else { unsafe { self.0.as_ref() } }
     }
 
     /// The context, or `None` for the invalid handle.
     #[inline(always)]
     pub unsafe fn get<'a>(self, name: Name) -> Option<&'a Context> {
-        let default = raw::context(name);
         // SAFETY: the caller's promise.
-        if self == Ctx::DEFAULT { Some(default) } else { unsafe { self.0.as_ref() } }
+        unsafe { self.or_default(raw::context(name)) }
     }
 
     /// The context of a routine that needs one.

@@ -30,7 +30,7 @@ unsafe fn resolve<'a>(
 ) -> Option<(&'a Context, usize)> {
     let at = raw::try_locate(address, len).filter(|_| address.addr().is_multiple_of(align))?;
     // SAFETY: an address translates only while the runtime is initialized.
-    Some((unsafe { ctx.get_unchecked() }?, at))
+    Some((unsafe { ctx.or_default(raw::context_unchecked()) }?, at))
 }
 
 /// The short route to `count` elements on `pe`: their address and their size in bytes.
@@ -53,8 +53,8 @@ pub unsafe fn near_word<T>(ctx: Ctx, word: *const T, pe: c_int, may_defer: bool)
 /// Whether a fence or a quiet has the short route.
 #[inline(always)]
 pub unsafe fn is_direct(ctx: Ctx) -> bool {
-    // SAFETY: the caller's promise, and the runtime is initialized.
-    raw::is_initialized() && unsafe { ctx.get_unchecked() }.is_some_and(Context::is_direct)
+    // SAFETY: the caller's promise.
+    raw::try_context().and_then(|default| unsafe { ctx.or_default(default) }).is_some_and(Context::is_direct)
 }
 
 /// The offset and size of `count` symmetric elements.

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 ///
 /// It changes only inside collectives, which order the change before any use of the new addresses.
 #[derive(Debug, Default)]
+#[repr(align(32))]
 pub struct Region {
     base: AtomicPtr<u8>,
     len: AtomicUsize,
@@ -28,6 +29,12 @@ impl Region {
         self.len.store(len, Relaxed);
     }
 
+    /// Whether `address` lies below the region.
+    #[inline(always)]
+    pub fn starts_above(&self, address: *const u8) -> bool {
+        address < self.base.load(Relaxed).cast_const()
+    }
+
     /// The offset of `address`, if the region holds it and the `len` bytes from it.
     #[inline(always)]
     pub fn offset_of(&self, address: *const u8, len: usize) -> Option<usize> {
@@ -36,9 +43,9 @@ impl Region {
 
     /// The same, counted from the region's first byte.
     #[inline(always)]
-    pub fn distance_to(&self, address: *const u8, len: usize) -> Option<usize> {
+    fn distance_to(&self, address: *const u8, len: usize) -> Option<usize> {
         let distance = address.addr().wrapping_sub(self.base.load(Relaxed).addr());
-        (distance.checked_add(len.max(1))? <= self.len.load(Relaxed)).then_some(distance)
+        (distance < self.len.load(Relaxed).saturating_sub(len.saturating_sub(1))).then_some(distance)
     }
 
     /// The bytes from `address` to the region's end, if the region holds it.

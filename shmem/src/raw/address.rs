@@ -4,15 +4,16 @@ use super::runtime;
 use memheap::Region;
 use spml::{Fabric, Strides};
 
-static HEAP: Region = Region::new();
-static GLOBALS: Region = Region::new();
+/// The heap and the globals, the higher first, so that choosing between them takes no branch.
+static REGIONS: [Region; 2] = [const { Region::new() }; 2];
 
 /// Makes the heap as it now is, and the globals, translate. With `None`, nothing does.
 pub(super) fn publish(fabric: Option<&Fabric>) {
     let heap = fabric.map(|fabric| (fabric.own_window(), fabric.heap_len(), 0));
     let globals = fabric.and_then(Fabric::globals).map(|globals| (globals.base, globals.len, globals.start));
-    for (region, extent) in [(&HEAP, heap), (&GLOBALS, globals)] {
-        let (base, len, start) = extent.unwrap_or_default();
+    let mut extents = [heap, globals].map(Option::unwrap_or_default);
+    extents.sort_unstable_by(|a, b| b.cmp(a));
+    for (region, (base, len, start)) in REGIONS.iter().zip(extents) {
         region.set(base, len, start);
     }
 }
@@ -20,8 +21,7 @@ pub(super) fn publish(fabric: Option<&Fabric>) {
 /// The offset of `len` symmetric bytes. It gives `Some` only while the runtime is initialized.
 #[inline(always)]
 pub fn try_locate(address: *const u8, len: usize) -> Option<usize> {
-    // The heap starts at offset zero.
-    HEAP.distance_to(address, len).or_else(|| GLOBALS.offset_of(address, len))
+    REGIONS[usize::from(REGIONS[0].starts_above(address))].offset_of(address, len)
 }
 
 /// A symmetric offset, in words that are the same on every PE, as its address is not.
@@ -129,10 +129,10 @@ pub fn byte_strides(
 
 #[cold]
 fn refuse(call: &'static str, address: *const u8, len: usize) -> ! {
-    runtime::context(call);
-    let inside = [(&HEAP, "symmetric heap"), (&GLOBALS, "globals")];
-    match inside.into_iter().find_map(|(region, name)| Some((region.room_at(address)?, name))) {
-        Some((room, name)) => {
+    let fabric = runtime::context(call).fabric();
+    match REGIONS.iter().find_map(|region| region.room_at(address).zip(region.offset_of(address, 1))) {
+        Some((room, at)) => {
+            let name = if at < fabric.heap_len() { "symmetric heap" } else { "globals" };
             panic!("{call}: {len} bytes at {address:p} run past the end of the {name}, {room} bytes on")
         }
         None => panic!(

@@ -17,7 +17,9 @@ pub use crate::aggregate::engine::{Engine as Aggregator, Handler, Round};
 pub use address::{byte_len, byte_strides, locate, locate_aligned, locate_strided, try_locate};
 pub use atomic::{Amo, Op, Width};
 pub use pmi::job::{exit_all, fail};
-pub use runtime::{Language, Runtime, context, context_unchecked, finalize, init, is_initialized, runtime};
+pub use runtime::{
+    Language, Runtime, context, context_unchecked, finalize, init, is_initialized, runtime, try_context,
+};
 pub use scoll::{Call, Element, Kind, Reduction, Scan, Site, Team as Collectives};
 pub use spml::{Context, Fabric, Members, Mode, Strides, activity, copy, full_fence};
 pub use team::Team;

@@ -103,14 +103,20 @@ pub(super) unsafe fn finalize_all(site: Site) {
 /// Whether an init is outstanding.
 #[inline]
 pub fn is_initialized() -> bool {
-    !CONTEXT.load(Acquire).is_null()
+    try_context().is_some()
+}
+
+/// The default context, if an init is outstanding.
+#[inline(always)]
+pub fn try_context() -> Option<&'static Context> {
+    // SAFETY: the context lives until the process ends.
+    unsafe { CONTEXT.load(Acquire).as_ref() }
 }
 
 /// The default context. Without an outstanding init, it ends the job, blaming the routine `call`.
 #[inline(always)]
 pub fn context(call: &'static str) -> &'static Context {
-    // SAFETY: the context lives until the process ends.
-    unsafe { CONTEXT.load(Acquire).as_ref() }.unwrap_or_else(|| uninitialized(call))
+    try_context().unwrap_or_else(|| uninitialized(call))
 }
 
 /// The default context.

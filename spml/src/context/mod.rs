@@ -43,6 +43,11 @@ pub fn full_fence() {
     fence(std::sync::atomic::Ordering::SeqCst);
 }
 
+/// Tells the compiler to move the caller's branch out of the straight line of code.
+#[cold]
+#[inline(always)]
+fn out_of_line() {}
+
 /// The operations of a context that go through a transport.
 struct Stream {
     lane: Box<dyn Lane>,
@@ -180,7 +185,11 @@ impl Context {
     /// The queue, if a session is open.
     #[inline(always)]
     fn session(&self) -> Option<&Arc<Batch>> {
-        if batch::any_open() { self.pending.batch.get().filter(|batch| batch.is_open()) } else { None }
+        if !batch::any_open() {
+            return None;
+        }
+        out_of_line();
+        self.pending.batch.get().filter(|batch| batch.is_open())
     }
 
     /// Whether a fence or a quiet is now only an instruction of this CPU.
