@@ -131,7 +131,8 @@ impl<M: Medium> Step<'_, M> {
         let overwritten = ptr::eq(dest, source) && self.node.me > 1;
         let shown = if is_wanted || overwritten { len } else { 0 };
         let mine = Rows { len: shown, grain: by.size, overwritten, ..Rows::one(source, len) };
-        // SAFETY: the caller's promise, and the view has these columns from every member.
+        // SAFETY: the caller's promise, and the view has these columns from every member. Of two members, each
+        // is the other's only reader.
         unsafe {
             self.share(mine, |view| {
                 by.fold(
@@ -139,6 +140,9 @@ impl<M: Medium> Step<'_, M> {
                     (0..members).map(|from| view.from(from)),
                     view.columns.len(),
                 );
+                if self.node.peers.len() == 2 {
+                    (0..members).for_each(|from| view.finish_with(from));
+                }
             });
         }
     }
@@ -172,12 +176,13 @@ impl<M: Medium> Step<'_, M> {
         let (me, members) = (self.node.me, self.node.peers.len());
         let (part, pushing) = (len / by.size / members * by.size, self.offer_dest(Some(dest), len));
         // SAFETY: the caller's promise. In place, columns are overwritten only after all have staged them,
-        // and a member's own data comes first in its fold.
+        // and a member's own data comes first in its fold. Each row has one reader.
         unsafe {
             self.share(Rows { rows: members, grain: by.size, ..Rows::one(source, part) }, |view| {
                 let span = |of: usize| of * part + view.columns.start..of * part + view.columns.end;
                 let (result, len) = (dest.add(span(me).start), view.columns.len());
                 by.fold(result, self.node.places().map(|from| view.from(from)), len);
+                self.node.places().for_each(|from| view.finish_with(from));
                 if pushing {
                     self.node
                         .others()

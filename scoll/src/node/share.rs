@@ -9,9 +9,12 @@
 use super::{Node, Peer, Step};
 use crate::flags::INLINE;
 use crate::medium::{Medium, STAGE};
+use memheap::GRANULE;
 use spml::copy;
 use std::ops::Range;
 
+/// From this many bytes, [`View::finish_with`] saves more than it costs.
+const LONG: usize = 4 << 10;
 /// In place of an offset: other members cannot address this one's memory.
 const PRIVATE: usize = usize::MAX;
 
@@ -61,6 +64,20 @@ impl View<'_> {
             (true, _) => self.own,
             (_, true) => peer.flags().payload(self.round).wrapping_add(self.row_start),
             (_, false) => peer.window.wrapping_add(peer.offered::<1>(self.round)[0] + self.row_start),
+        }
+    }
+
+    /// Writes to each line of the columns from the member at `place`, if they are long. That member then takes
+    /// the lines back from one cache, which is quicker than cancelling a shared copy.
+    ///
+    /// # Safety
+    /// The view must be readable, and nobody else may read those columns or this member read them again.
+    #[inline(always)]
+    pub unsafe fn finish_with(&self, place: usize) {
+        if self.columns.len() >= LONG && place != self.me {
+            let data = self.from(place).cast_mut();
+            // SAFETY: the bytes are in the other's stage, which it writes again only after this member next meets.
+            (0..self.columns.len()).step_by(GRANULE).for_each(|at| unsafe { copy::store(data.add(at), 0) });
         }
     }
 }
