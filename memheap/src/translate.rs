@@ -45,7 +45,7 @@ impl Region {
     #[inline(always)]
     fn distance_to(&self, address: *const u8, len: usize) -> Option<usize> {
         let distance = address.addr().wrapping_sub(self.base.load(Relaxed).addr());
-        (distance < self.len.load(Relaxed).saturating_sub(len.saturating_sub(1))).then_some(distance)
+        (distance.checked_add(len.max(1))? <= self.len.load(Relaxed)).then_some(distance)
     }
 
     /// The bytes from `address` to the region's end, if the region holds it.
