@@ -93,6 +93,9 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
     unsafe {
         match len {
             9..=PIECE => any(dest, source, len),
+            #[cfg(all(target_arch = "x86", target_feature = "sse2"))]
+            8 => x86::Joined::load(source).store(dest),
+            #[cfg(not(all(target_arch = "x86", target_feature = "sse2")))]
             8 => word::<u64>(dest, source),
             4 => word::<u32>(dest, source),
             2 => word::<u16>(dest, source),
@@ -114,29 +117,45 @@ unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
     opaque(dest);
 }
 
+/// Sixteen bytes. On x86 the compiler would pass an array through the stack.
+#[cfg(target_arch = "x86")]
+type Vector = std::arch::x86::__m128i;
+#[cfg(target_arch = "x86_64")]
+type Vector = std::arch::x86_64::__m128i;
+#[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
+type Vector = [u64; 2];
+
 /// As [`ptr::copy`], for memory that nobody else is using. The usual small sizes need no call.
 ///
 /// # Safety
 /// The same.
 #[inline(always)]
 pub unsafe fn unshared(dest: *mut u8, source: *const u8, len: usize) {
-    /// Copies from one to two `T`s' worth, as a `T` at each end.
+    /// Copies from `N` to `2 * N` `T`s' worth, as `N` at each end.
     #[inline(always)]
-    unsafe fn ends<T>(dest: *mut u8, source: *const u8, len: usize) {
-        let places = [0, len - size_of::<T>()];
-        // SAFETY: both lie within the bytes, and are read before either is written.
+    unsafe fn ends<T: Copy, const N: usize>(dest: *mut u8, source: *const u8, len: usize) {
+        let places = [0, len - size_of::<[T; N]>()];
+        let [mut first, mut last] = [[MaybeUninit::<T>::uninit(); N]; 2];
+        // SAFETY: all lie within the bytes, and are read before any is written.
         unsafe {
-            let [first, last] = places.map(|at| source.add(at).cast::<MaybeUninit<T>>().read_unaligned());
-            dest.cast::<MaybeUninit<T>>().write_unaligned(first);
-            dest.add(places[1]).cast::<MaybeUninit<T>>().write_unaligned(last);
+            let [from_first, from_last] = places.map(|at| source.add(at).cast::<MaybeUninit<T>>());
+            let [to_first, to_last] = places.map(|at| dest.add(at).cast::<MaybeUninit<T>>());
+            for i in 0..N {
+                (first[i], last[i]) = (from_first.add(i).read_unaligned(), from_last.add(i).read_unaligned());
+            }
+            for i in 0..N {
+                to_first.add(i).write_unaligned(first[i]);
+                to_last.add(i).write_unaligned(last[i]);
+            }
         }
     }
     // SAFETY: the caller's promise.
     unsafe {
         match len {
-            16..=32 => ends::<[u64; 2]>(dest, source, len),
-            8..16 => ends::<u64>(dest, source, len),
-            4..8 => ends::<u32>(dest, source, len),
+            33..=64 => ends::<Vector, 2>(dest, source, len),
+            16..=32 => ends::<Vector, 1>(dest, source, len),
+            8..16 => ends::<u64, 1>(dest, source, len),
+            4..8 => ends::<u32, 1>(dest, source, len),
             #[cfg(target_arch = "x86")]
             65.. if dest.addr().abs_diff(source.addr()) >= len => x86::copy(dest, source, len),
             _ => ptr::copy(source, dest, len),
@@ -224,7 +243,13 @@ pub unsafe fn strided(dest: *mut u8, source: *const u8, strides: Strides) {
             4 => blocks(dest, source, strides, fixed(4)),
             8 => blocks(dest, source, strides, fixed(8)),
             16 => blocks(dest, source, strides, fixed(16)),
-            block => blocks(dest, source, strides, |dest, source| unshared(dest, source, block)),
+            block => blocks(
+                dest,
+                source,
+                strides,
+                #[inline(always)]
+                |dest, source| unshared(dest, source, block),
+            ),
         }
     }
     opaque(dest);

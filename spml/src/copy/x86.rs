@@ -55,6 +55,17 @@ impl Joined {
         Joined(value)
     }
 
+    /// As [`super::load`], at any alignment.
+    #[inline(always)]
+    pub unsafe fn load(source: *const u8) -> Joined {
+        let value;
+        // SAFETY: the caller's promise.
+        unsafe {
+            asm!("movq {}, [{}]", out(xmm_reg) value, in(reg) source, options(nostack, preserves_flags))
+        };
+        Joined(value)
+    }
+
     /// As [`super::store`], at any alignment.
     #[inline(always)]
     pub unsafe fn store(self, dest: *mut u8) {
