@@ -27,9 +27,11 @@ pub(crate) fn is_held_elsewhere() -> bool {
 ///
 /// It stays on its thread; other threads use [`Team::context`] or teams of their own. Dropping it is the
 /// standard's finalize, which is collective.
+#[repr(C)]
 pub struct World {
-    pub(crate) runtime: &'static Runtime,
+    /// It comes first for the same reason as a team's context does.
     team: Team<'static>,
+    pub(crate) runtime: &'static Runtime,
     shared: Team<'static>,
     thread_bound: PhantomData<*const ()>,
 }

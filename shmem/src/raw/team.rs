@@ -7,9 +7,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 /// One member's handle on a team. It dereferences to the collectives. Dropping it does not communicate.
+#[repr(C)]
 pub struct Team {
-    collectives: Arc<scoll::Team>,
+    /// It comes first so that one register can address both it and the team, which 32-bit x86 needs.
     context: Context,
+    collectives: Arc<scoll::Team>,
     /// Whether it descends from the shared team, whose atomics are a domain of their own.
     node_domain: bool,
 }
