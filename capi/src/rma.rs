@@ -23,7 +23,7 @@ unsafe fn transfer(dest: *mut u8, source: *const u8, len: usize) {
     let (to, from) = (dest.cast::<usize>(), source.cast::<usize>());
     // SAFETY: the caller vouches for `len` bytes on each side.
     unsafe {
-        if copy::PLAIN.contains(&len) {
+        if copy::is_plain(dest, source, len) {
             ptr::copy(source, dest, len);
         } else if len == size_of::<usize>() && to.is_aligned() && from.is_aligned() {
             copy::store(to, copy::load(from));

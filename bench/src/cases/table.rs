@@ -90,6 +90,7 @@ pub const FAMILIES: &[Family] = &[
         fixed("p", "a put of one word, and a quiet", transfer::p_quiet).beside(plain::store::<true>),
         fixed("g", "a get of one word", transfer::g).beside(plain::load),
         sized("put", "a put, and a quiet", transfer::put).beside(plain::copy::<true>),
+        sized("put_shifted", "put, to a word past the source's place in a page", transfer::put_shifted::<1>),
         sized("get", "a get", transfer::get).beside(plain::copy::<false>),
     ]),
     family("bandwidth", &[

@@ -68,10 +68,15 @@ pub fn g(bench: &Bench, _: usize) -> Result<Timing> {
 }
 
 pub fn put(bench: &Bench, bytes: usize) -> Result<Timing> {
+    put_shifted::<0>(bench, bytes)
+}
+
+/// The source starts a page, and `dest` is `SHIFT` words into one.
+pub fn put_shifted<const SHIFT: usize>(bench: &Bench, bytes: usize) -> Result<Timing> {
     let (world, peer) = (bench.world, bench.peer);
-    let (source, dest) = (bench.array(words(bytes))?, bench.array(words(bytes))?);
+    let (source, dest) = (bench.array(words(bytes))?, bench.array(words(bytes) + SHIFT)?);
     bench.alone(|batch| {
-        let (source, dest) = (source.slice(..), dest.slice(..));
+        let (source, dest) = (source.slice(..), dest.slice(SHIFT..));
         fill(source, batch.nonce);
         batch.time(move |_| {
             world.put(dest, source, peer);

@@ -58,7 +58,7 @@ impl Context {
         unsafe {
             #[cfg(all(target_arch = "x86", target_feature = "sse2"))]
             if size_of::<T>() == 8 {
-                let value = copy::x86::Joined::new(bytemuck::cast(value));
+                let value = copy::joined::Joined::new(bytemuck::cast(value));
                 return match self.near(at, pe) {
                     Some(dest) => value.store(dest),
                     None => self.store_routed(call, at, value, pe),

@@ -10,14 +10,15 @@
 //! remains is the machine's behaviour: each byte read is one that somebody wrote. Elements are
 //! [`Pod`], so any mixture of bytes is a value.
 
-#[cfg(target_arch = "x86")]
-pub(crate) mod x86;
+#[cfg(all(target_arch = "x86", target_feature = "sse2"))]
+pub(crate) mod joined;
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+mod x86;
 
 use crate::Strides;
 use bytemuck::Pod;
 use std::arch::asm;
 use std::mem::MaybeUninit;
-use std::ops::RangeInclusive;
 use std::ptr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -94,7 +95,7 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
         match len {
             9..=PIECE => any(dest, source, len),
             #[cfg(all(target_arch = "x86", target_feature = "sse2"))]
-            8 => x86::Joined::load(source).store(dest),
+            8 => joined::Joined::load(source).store(dest),
             #[cfg(not(all(target_arch = "x86", target_feature = "sse2")))]
             8 => word::<u64>(dest, source),
             4 => word::<u32>(dest, source),
@@ -107,8 +108,16 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
     }
 }
 
-/// The lengths for which [`bytes`] does no better than the C library.
-pub const PLAIN: RangeInclusive<usize> = 9..=if cfg!(target_arch = "x86") { 64 } else { PIECE };
+/// Whether [`bytes`] would do no better than the C library.
+#[inline(always)]
+#[allow(unused_variables, reason = "the addresses matter only on x86")]
+pub fn is_plain(dest: *mut u8, source: *const u8, len: usize) -> bool {
+    #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+    if x86::is_better(dest, source, len) {
+        return false;
+    }
+    (9..=PIECE).contains(&len)
+}
 
 #[inline(always)]
 unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
@@ -118,10 +127,8 @@ unsafe fn any(dest: *mut u8, source: *const u8, len: usize) {
 }
 
 /// Sixteen bytes. On x86 the compiler would pass an array through the stack.
-#[cfg(target_arch = "x86")]
-type Vector = std::arch::x86::__m128i;
-#[cfg(target_arch = "x86_64")]
-type Vector = std::arch::x86_64::__m128i;
+#[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+type Vector = x86::__m128i;
 #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
 type Vector = [u64; 2];
 
@@ -156,8 +163,8 @@ pub unsafe fn unshared(dest: *mut u8, source: *const u8, len: usize) {
             16..=32 => ends::<Vector, 1>(dest, source, len),
             8..16 => ends::<u64, 1>(dest, source, len),
             4..8 => ends::<u32, 1>(dest, source, len),
-            #[cfg(target_arch = "x86")]
-            65.. if dest.addr().abs_diff(source.addr()) >= len => x86::copy(dest, source, len),
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            _ if x86::is_better(dest, source, len) => x86::copy(dest, source, len),
             _ => ptr::copy(source, dest, len),
         }
     }
@@ -266,9 +273,9 @@ mod tests {
 
         #[test]
         fn bytes_arrive_however_they_overlap(
-            len in prop_oneof![0..70usize, 70..3000usize], from in 0..80usize, to in prop_oneof![0..80usize, 3000..3100usize],
+            len in prop_oneof![0..70usize, 70..3000usize], from in 0..80usize, to in prop_oneof![0..80usize, 4096..4200usize],
         ) {
-            let mut actual: Vec<u8> = (0..=250).cycle().take(6100).collect();
+            let mut actual: Vec<u8> = (0..=250).cycle().take(7200).collect();
             let (mut expected, data) = (actual.clone(), actual.as_mut_ptr());
             expected.copy_within(from..from + len, to);
             // SAFETY: the line above indexed the same bytes.

@@ -1,24 +1,43 @@
-//! Copies on 32-bit x86, whose C library uses neither string moves nor wide vectors.
+//! The copies that the C library does badly on x86. In 32-bit programs it uses neither string moves nor wide
+//! vectors. In 64-bit ones it uses string moves even where they stall.
 
-use std::arch::asm;
-use std::arch::x86::__m256i;
+#[cfg(target_arch = "x86")]
+pub(super) use std::arch::x86::{__m128i, __m256i};
+#[cfg(target_arch = "x86_64")]
+pub(super) use std::arch::x86_64::{__m128i, __m256i};
 use std::ptr;
 
-/// String moves are the fastest from about this size.
+/// String moves are the fastest from about this size, and the C library uses none below it.
 const STRINGS_FROM: usize = 2048;
 
-/// As [`ptr::copy_nonoverlapping`], for at least 64 bytes.
+/// Zen 3's string moves take 14 to 27 times as long if `dest` is 1 to 31 bytes further into its page than `source`.
+#[inline(always)]
+fn strings_stall(dest: *mut u8, source: *const u8) -> bool {
+    (1..32).contains(&(dest.addr().wrapping_sub(source.addr()) % 4096))
+}
+
+/// Whether [`copy`] beats the C library.
+#[inline(always)]
+pub(super) fn is_better(dest: *mut u8, source: *const u8, len: usize) -> bool {
+    let is_quicker =
+        if cfg!(target_arch = "x86") { len > 64 } else { len >= STRINGS_FROM && strings_stall(dest, source) };
+    is_quicker && dest.addr().abs_diff(source.addr()) >= len
+}
+
+/// As [`ptr::copy_nonoverlapping`], where [`is_better`] holds.
 #[inline]
 pub(super) unsafe fn copy(dest: *mut u8, source: *const u8, len: usize) {
     // SAFETY: the caller vouches for the bytes. The compiler reserves `esi`, so it is swapped in and out.
     unsafe {
-        if len >= STRINGS_FROM {
-            asm!(
+        #[cfg(target_arch = "x86")]
+        if len >= STRINGS_FROM && !strings_stall(dest, source) {
+            return std::arch::asm!(
                 "xchg esi, {source}", "rep movsb", "mov esi, {source}",
                 source = inout(reg) source => _, inout("edi") dest => _, inout("ecx") len => _,
                 options(nostack, preserves_flags),
             );
-        } else if is_x86_feature_detected!("avx2") {
+        }
+        if is_x86_feature_detected!("avx2") {
             by_vectors(dest, source, len);
         } else {
             ptr::copy_nonoverlapping(source, dest, len);
@@ -36,40 +55,4 @@ unsafe fn by_vectors(dest: *mut u8, source: *const u8, len: usize) {
     let last = len - size_of::<Line>();
     (0..last).step_by(size_of::<Line>()).for_each(line);
     line(last);
-}
-
-/// Eight bytes in a vector register, from which 32-bit x86 can write them in one piece. Putting them there
-/// before the address is worked out frees two of its few other registers for that.
-#[cfg(target_feature = "sse2")]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(transparent)]
-pub(crate) struct Joined(f64);
-
-#[cfg(target_feature = "sse2")]
-impl Joined {
-    #[inline(always)]
-    pub fn new(bits: u64) -> Joined {
-        let mut value = f64::from_bits(bits);
-        // SAFETY: the block holds no instruction.
-        unsafe { asm!("/* {0} */", inout(xmm_reg) value, options(pure, nomem, nostack, preserves_flags)) };
-        Joined(value)
-    }
-
-    /// As [`super::load`], at any alignment.
-    #[inline(always)]
-    pub unsafe fn load(source: *const u8) -> Joined {
-        let value;
-        // SAFETY: the caller's promise.
-        unsafe {
-            asm!("movq {}, [{}]", out(xmm_reg) value, in(reg) source, options(nostack, preserves_flags))
-        };
-        Joined(value)
-    }
-
-    /// As [`super::store`], at any alignment.
-    #[inline(always)]
-    pub unsafe fn store(self, dest: *mut u8) {
-        // SAFETY: the caller's promise.
-        unsafe { asm!("movq [{}], {}", in(reg) dest, in(xmm_reg) self.0, options(nostack, preserves_flags)) };
-    }
 }
