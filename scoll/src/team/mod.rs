@@ -17,6 +17,9 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::{mem, ptr};
 
+/// The most private memory that a team keeps between strided alltoalls.
+const KEPT_PACKING: usize = 8 << 20;
+
 /// Whether a scan includes the caller's own data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scan {
@@ -44,6 +47,8 @@ pub struct Team<M: Medium = &'static Job> {
     /// The calls so far.
     serial: Cell<u64>,
     in_call: Cell<bool>,
+    /// An empty vector, whose room spares the next strided alltoall its page faults.
+    packing: Cell<Vec<u8>>,
 }
 
 impl<M: Medium> Team<M> {
@@ -73,6 +78,7 @@ impl<M: Medium> Team<M> {
             nodes: Grouping::new(&members, my_pe, |pe| medium.node_of(pe)),
             serial: Cell::new(0),
             in_call: Cell::new(false),
+            packing: Cell::default(),
             members,
             medium,
         }
@@ -249,8 +255,9 @@ impl<M: Medium> Team<M> {
     ) {
         let (block, len) = (strides.block, strides.block * strides.count);
         let (pack, unpack) = (strides.source != block, strides.dest != block);
-        let mut packed = Vec::<u8>::with_capacity(if pack || unpack { len } else { 0 });
-        let packed = packed.as_mut_ptr();
+        let mut room = self.packing.take();
+        room.reserve_exact(if pack || unpack { len } else { 0 });
+        let packed = room.as_mut_ptr();
         // SAFETY: the caller vouches for the strided sides, and `packed` has room for all elements if used.
         unsafe {
             if pack {
@@ -261,6 +268,9 @@ impl<M: Medium> Team<M> {
             if unpack {
                 copy::strided(dest, packed, Strides { source: block, ..strides });
             }
+        }
+        if room.capacity() <= KEPT_PACKING {
+            self.packing.set(room);
         }
     }
 
