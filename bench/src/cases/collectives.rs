@@ -100,16 +100,16 @@ fn add_up(
 /// Each PE gives one word more than the one before it.
 pub fn collect(bench: &Bench, bytes: usize) -> Result<Timing> {
     let before = |pe: usize| (0..pe).map(|earlier| words(bytes) + earlier).sum::<usize>();
-    let source = bench.array(words(bytes) + bench.pes)?;
+    let (source, mut all) = (bench.array(words(bytes) + bench.pes)?, Vec::new());
     bench.together(|batch| {
-        let (mine, mut all) = (source.slice(..words(bytes) + bench.me), Vec::new());
+        let mine = source.slice(..words(bytes) + bench.me);
         fill(mine, batch.nonce + before(bench.me) as u64);
         bench.world.barrier_all();
         batch.time(|_| {
             rewrite(mine);
             bench.world.collect_into(&mut all, mine);
         });
-        batch.expect(all.into_iter().eq((batch.nonce..).take(before(bench.pes))));
+        batch.expect(all.iter().copied().eq((batch.nonce..).take(before(bench.pes))));
     })
 }
 
