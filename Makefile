@@ -37,7 +37,7 @@ crates := atomic bench capi memheap pmi scoll shmem spml tools
 all: $(tree)/lib/libshmem.so $(tree)/lib/pkgconfig/oxshmem.pc $(tree)/bin/oshcc
 
 # Cargo runs only when a source has changed, so `sudo make install` does not need it. Rust's objects carry
-# bitcode that an older LLVM plugin in binutils cannot read. A routine that starts a cache line is a tenth quicker.
+# bitcode that an older LLVM plugin in binutils cannot read.
 $(tree)/lib/libshmem.a: Makefile Cargo.toml Cargo.lock $(shell find $(crates) -name tests -prune -o -type f -print)
 	mkdir -p $(tree)/bin $(tree)/lib
 	$(CARGO) build --profile $(PROFILE) --target-dir $(CARGO_TARGET_DIR) $(addprefix --target ,$(TARGET)) \
@@ -46,8 +46,7 @@ $(tree)/lib/libshmem.a: Makefile Cargo.toml Cargo.lock $(shell find $(crates) -n
 	cp -R "$$(sed -n 's/.*oxshmem-capi.*"out_dir":"\([^"]*\)".*/\1/p' $(built)/cargo.json)/include" $(tree)
 	install $(addprefix $(built)/,$(programs)) $(tree)/bin
 	$(CC) $(CFLAGS) -fPIC -I$(tree)/include -c capi/src/signatures.c -o $(built)/signatures.o
-	$(OBJCOPY) --remove-section .llvmbc --remove-section .llvmcmd --set-section-alignment '.text.*shmem_*=64' \
-	    $(built)/liboxshmem_capi.a $@
+	$(OBJCOPY) --remove-section .llvmbc --remove-section .llvmcmd $(built)/liboxshmem_capi.a $@
 	$(AR) rs $@ $(built)/signatures.o
 
 # The library leaves threads and fork handlers behind, so it must never be unloaded.

@@ -19,6 +19,8 @@ pub fn rust(rows: &[Row]) -> String {
             "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn p{name}({list}){result} {{ {call}{end} }}\n"
         );
         aliases += &format!(".weak {name}\n.set {name}, p{name}\n");
+        // A short routine is a tenth quicker if it starts a cache line, and Rust cannot yet align a function.
+        aliases += &format!(".pushsection .text.p{name}\n.p2align 6\n.popsection\n");
     }
     format!("{functions}std::arch::global_asm!(\"{aliases}\");\n")
 }
