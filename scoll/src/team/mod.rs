@@ -11,13 +11,16 @@ use crate::call::{Call, Element, Kind, Site};
 use crate::job::{Job, WORLD};
 use crate::medium::Medium;
 use crate::node::{Node, Peer, Step};
+use crossbeam_utils::atomic::AtomicCell;
 use levels::Levels;
 use spml::{Members, Strides, activity, copy};
 use std::cell::Cell;
 use std::ops::Range;
 use std::{mem, ptr};
 
-/// The most private memory that a team keeps between strided alltoalls.
+/// An empty vector, whose room spares this PE's next strided alltoall its page faults.
+static PACKING: AtomicCell<Vec<u8>> = AtomicCell::new(Vec::new());
+/// The most room that it keeps.
 const KEPT_PACKING: usize = 8 << 20;
 
 /// Whether a scan includes the caller's own data.
@@ -47,8 +50,6 @@ pub struct Team<M: Medium = &'static Job> {
     /// The calls so far.
     serial: Cell<u64>,
     in_call: Cell<bool>,
-    /// An empty vector, whose room spares the next strided alltoall its page faults.
-    packing: Cell<Vec<u8>>,
 }
 
 impl<M: Medium> Team<M> {
@@ -78,7 +79,6 @@ impl<M: Medium> Team<M> {
             nodes: Grouping::new(&members, my_pe, |pe| medium.node_of(pe)),
             serial: Cell::new(0),
             in_call: Cell::new(false),
-            packing: Cell::default(),
             members,
             medium,
         }
@@ -255,7 +255,7 @@ impl<M: Medium> Team<M> {
     ) {
         let (block, len) = (strides.block, strides.block * strides.count);
         let (pack, unpack) = (strides.source != block, strides.dest != block);
-        let mut room = self.packing.take();
+        let mut room = PACKING.take();
         room.reserve_exact(if pack || unpack { len } else { 0 });
         let packed = room.as_mut_ptr();
         // SAFETY: the caller vouches for the strided sides, and `packed` has room for all elements if used.
@@ -270,7 +270,7 @@ impl<M: Medium> Team<M> {
             }
         }
         if room.capacity() <= KEPT_PACKING {
-            self.packing.set(room);
+            PACKING.store(room);
         }
     }
 
