@@ -112,7 +112,7 @@ impl Arena {
         }
     }
 
-    /// Takes back the blocks that no peer reads any more.
+    /// Takes back the blocks that no peer uses any more.
     fn sweep(&mut self) {
         let (fabric, start) = (self.fabric, self.fabric.layout().arena_start());
         self.retired.retain(|team| {

@@ -216,7 +216,7 @@ unsafe impl Medium for &'static Job {
         let counts = others.map(|(pe, offset)| &self.scratch(pe, offset).retired);
         let others = counts.clone().inspect(|&count| atomic::prefetch(count.as_ptr().cast())).count();
         self.lock().retire(Retired { scratch, stage, others });
-        // Pairs with the load in the arena's sweep: this PE reads that member's scratch and stage no more.
+        // Pairs with the load in the arena's sweep: this PE uses that member's scratch and stage no more.
         counts.for_each(|count| _ = count.fetch_add(1, Release));
     }
 

@@ -138,7 +138,7 @@ impl<M: Medium> Step<'_, M> {
                 self.refuse(peer.pe, theirs);
             }
         }
-        // Nobody reads the other slot now, so its line can travel while this member prepares its next post.
+        // All have finished with the other slot's last round, so its line can travel ahead of the next post.
         peers[*me].flags().prefetch(self.next_round());
         round
     }

@@ -170,8 +170,8 @@ pub unsafe fn unshared(dest: *mut u8, source: *const u8, len: usize) {
     }
 }
 
-/// The C library copies a piece of this size with string moves, which overwrite a cache line without
-/// fetching it first. For a larger one it may change to loops that are up to three times slower when
+/// A piece of this size is usually copied with string moves, which overwrite a cache line without
+/// fetching it first. For a larger one the C library may change to loops that are up to three times slower when
 /// another core has the lines.
 const PIECE: usize = 256 << 10;
 
