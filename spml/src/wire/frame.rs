@@ -1,7 +1,8 @@
 //! The bytes on the wire.
 //!
 //! A header is one to four little-endian 64-bit words. The first has the kind in its low byte and a size in the
-//! rest. A payload, in the job's own byte order, follows some headers.
+//! rest. A payload, in the job's own byte order, follows some headers. Before a payload of more than
+//! [`COPY_LIMIT`], zeros fill the header out to 64 bytes.
 //!
 //! | Kind | Size | More words | Payload | Reply |
 //! |---|---|---|---|---|
@@ -22,8 +23,9 @@ use atomic::{Amo, Op, Width};
 /// The largest payload that is copied through a buffer. A larger one moves straight from and to its place.
 pub const COPY_LIMIT: usize = 16 << 10;
 
-/// The size of the longest header.
-pub(super) const MAX_HEADER: usize = 32;
+/// The size of a large payload's header, which is the longest. After a shorter one, the kernel would copy an
+/// aligned payload to a few bytes into a page, where Zen 3's string moves stall.
+pub(super) const MAX_HEADER: usize = 64;
 
 /// Why a peer's bytes were refused. The stream cannot be used afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -142,6 +144,7 @@ impl Header {
     #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
         let blocks = |b: Blocks| [b.block, b.at, b.stride, b.count].map(|field| field as u64);
+        let start = out.len();
         match self {
             Header::Put { at, len } => write(out, PUT, [len as u64, at as u64]),
             Header::Get { at, len } => write(out, GET, [len as u64, at as u64]),
@@ -155,12 +158,15 @@ impl Header {
             }
             Header::Reply { len } => write(out, REPLY, [len as u64]),
         }
+        if self.payload() > COPY_LIMIT {
+            out.resize(start + MAX_HEADER, 0);
+        }
     }
 
     /// Splits a header from the front of `bytes`.
     #[inline(always)]
     pub fn read(mut bytes: &[u8]) -> Result<(Header, &[u8]), NoHeader> {
-        let rest = &mut bytes;
+        let (whole, rest) = (bytes, &mut bytes);
         let first = word(rest)?;
         let size = narrow(first >> 8)?;
         let header = match first.to_le_bytes()[0] {
@@ -176,6 +182,9 @@ impl Header {
             REPLY => Header::Reply { len: size },
             _ => return Err(Malformed::Kind.into()),
         };
+        if header.payload() > COPY_LIMIT {
+            bytes = whole.get(MAX_HEADER..).ok_or(NoHeader::Incomplete)?;
+        }
         Ok((header, bytes))
     }
 
