@@ -63,7 +63,7 @@ impl<M: Medium> Step<'_, M> {
             self.wait(|| root.flags().is_down_to(round, piece.start));
             // SAFETY: the caller vouches for `len` bytes, and the root has shown the piece.
             unsafe {
-                copy::bytes(dest.add(piece.start), root.window.add(at + piece.start % ring), piece.len())
+                copy::following(dest.add(piece.start), root.window.add(at + piece.start % ring), piece.len())
             };
             me.flags().count_down(round, piece.start);
         }

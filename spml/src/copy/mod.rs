@@ -108,6 +108,23 @@ pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
     }
 }
 
+/// As [`bytes`], close behind another core that is writing `source`.
+///
+/// # Safety
+/// The same, and the two must not overlap.
+pub unsafe fn following(dest: *mut u8, source: *const u8, len: usize) {
+    // SAFETY: the caller's promise, and the CPU has the vectors.
+    unsafe {
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        if x86::follows_by_vectors(len) {
+            x86::by_vectors(opaque(dest), opaque(source.cast_mut()), len);
+            opaque(dest);
+            return;
+        }
+        bytes(dest, source, len);
+    }
+}
+
 /// Whether [`bytes`] would do no better than the C library.
 #[inline(always)]
 #[allow(unused_variables, reason = "the addresses matter only on x86")]

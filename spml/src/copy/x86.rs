@@ -45,8 +45,16 @@ pub(super) unsafe fn copy(dest: *mut u8, source: *const u8, len: usize) {
     }
 }
 
+/// Whether [`by_vectors`] can and should read `len` bytes that another core has just written. On Zen 3, string
+/// moves can halve that core's speed if the two share a cache. Zen 5, which has AVX-512, does well with them.
+#[inline]
+pub(super) fn follows_by_vectors(len: usize) -> bool {
+    len >= STRINGS_FROM && is_x86_feature_detected!("avx2") && !is_x86_feature_detected!("avx512f")
+}
+
+/// As [`ptr::copy_nonoverlapping`], for at least 64 bytes.
 #[target_feature(enable = "avx2")]
-unsafe fn by_vectors(dest: *mut u8, source: *const u8, len: usize) {
+pub(super) unsafe fn by_vectors(dest: *mut u8, source: *const u8, len: usize) {
     type Line = [__m256i; 2];
     // SAFETY: the caller vouches for the bytes, and each line lies within them.
     let line = |at| unsafe {
