@@ -290,7 +290,8 @@ mod tests {
 
         #[test]
         fn bytes_arrive_however_they_overlap(
-            len in prop_oneof![0..70usize, 70..3000usize], from in 0..80usize, to in prop_oneof![0..80usize, 4096..4200usize],
+            len in prop_oneof![0..70usize, 70..3000usize], from in 0..80usize,
+            to in prop_oneof![0..80usize, 3000..3100usize, 4096..4200usize],
         ) {
             let mut actual: Vec<u8> = (0..=250).cycle().take(7200).collect();
             let (mut expected, data) = (actual.clone(), actual.as_mut_ptr());
